@@ -1,0 +1,21 @@
+"""The `cxrfair` command. Each subcommand imports its heavy libraries only when it runs."""
+
+import sys
+
+import typer
+
+from cxrfair.errors import UserError
+
+app = typer.Typer(
+    help="Find and reduce age, sex and race bias in chest X-ray classifiers.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except (UserError, OSError) as error:
+        sys.exit(f"Error: {error}")

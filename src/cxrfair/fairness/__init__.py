@@ -1,0 +1,1 @@
+"""Everything computed from a predictions table. Nothing here imports torch."""

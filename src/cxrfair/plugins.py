@@ -1,0 +1,43 @@
+"""Load a class by name. Built-in methods, heads and readers load as a user's own do."""
+
+import sys
+from importlib import import_module, util
+from pathlib import Path
+from typing import Any
+
+from cxrfair.errors import UserError, unknown
+
+
+def source_file(reference: str) -> Path:
+    """The file that defines `package.module:Name` or `path/to/file.py:Name`."""
+    location = reference.rpartition(":")[0]
+    if location.endswith(".py"):
+        path = Path(location)
+    elif location.startswith("cxrfair."):
+        path = Path(__file__).parent.joinpath(*location.split(".")[1:]).with_suffix(".py")
+    else:
+        try:
+            spec = util.find_spec(location)
+        except (ImportError, ValueError):
+            spec = None
+        path = Path(spec.origin if spec and spec.origin else location)
+    if not path.is_file():
+        raise UserError(f"Cannot find '{reference}'. Name a class as path/to/file.py:ClassName.")
+    return path
+
+
+def load(reference: str) -> Any:
+    """The object that `package.module:Name` or `path/to/file.py:Name` names."""
+    path = source_file(reference)
+    location, _, name = reference.rpartition(":")
+    if not location.endswith(".py"):
+        module = import_module(location)
+    else:
+        spec = util.spec_from_file_location(f"cxrfair_plugin_{path.stem}", path)
+        assert spec and spec.loader
+        module = sys.modules[spec.name] = util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+    if not hasattr(module, name):
+        classes = [key for key, value in vars(module).items() if isinstance(value, type)]
+        raise UserError(f"{path}: {unknown('class', name, classes)}")
+    return getattr(module, name)

@@ -1,0 +1,1 @@
+"""One trainer, its networks and the methods that steer it."""

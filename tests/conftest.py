@@ -1,0 +1,13 @@
+from pathlib import Path
+
+import pytest
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Reference values and real images that are kept beside the checkout, not in it."""
+    if not SHARED.is_dir():
+        pytest.skip("needs the reference values and real images in ../shared")
+    return SHARED
