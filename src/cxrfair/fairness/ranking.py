@@ -1,0 +1,101 @@
+"""How well scores rank positives above negatives. A figure that is undefined is NaN."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+AGE_BIN_YEARS = 10
+
+
+def rank_cells(labels: ArrayLike, scores: ArrayLike) -> tuple[NDArray, NDArray]:
+    """Sort once: return each row's cell in a `Curve`, and the thresholds, highest first.
+
+    Only a positive's score can change a curve, so those are the thresholds; -inf ends them.
+    """
+    positive, scores = np.asarray(labels, dtype=float) == 1, np.asarray(scores, dtype=float)
+    if np.isnan(scores).any():
+        raise ValueError("Scores contain NaN, which has no rank.")
+    thresholds = np.r_[np.unique(scores[positive])[::-1], -np.inf]
+    step = np.searchsorted(-thresholds, -scores)
+    kind = np.where(positive, 0, np.where(scores == thresholds[step], 1, 2))
+    return kind * len(thresholds) + step, thresholds
+
+
+@dataclass(frozen=True)
+class Curve:
+    """ROC and precision-recall curves: thresholds down the first axis, weightings along others."""
+
+    positives: NDArray
+    tied_negatives: NDArray
+    true_positives: NDArray
+    false_positives: NDArray
+
+    @classmethod
+    def from_cells(cls, weights: NDArray) -> "Curve":
+        """From the total weight in each of the cells of `rank_cells`."""
+        positives, tied, above = np.split(weights, 3)
+        return cls(positives, tied, positives.cumsum(axis=0), (tied + above).cumsum(axis=0))
+
+    @classmethod
+    def of(cls, labels: ArrayLike, scores: ArrayLike) -> "Curve":
+        cells, thresholds = rank_cells(labels, scores)
+        return cls.from_cells(np.bincount(cells, minlength=3 * len(thresholds)))
+
+    @property
+    def pairs(self) -> NDArray:
+        """The number of pairs of one positive and one negative."""
+        return self.true_positives[-1].astype(float) * self.false_positives[-1]
+
+    def ordered_pairs(self) -> NDArray:
+        """The pairs in which the positive scores higher; a tie counts half."""
+        outranking = self.false_positives - 0.5 * self.tied_negatives
+        return self.pairs - (self.positives * outranking).sum(axis=0, dtype=float)
+
+    def auc(self) -> NDArray:
+        return ratio(self.ordered_pairs(), self.pairs)
+
+    def average_precision(self, prevalence: ArrayLike | None = None) -> NDArray:
+        """With `prevalence`, as if positives were that share of the rows."""
+        found, alarms = self.true_positives, self.false_positives
+        if prevalence is not None:
+            share = np.asarray(prevalence)
+            alarms = alarms * ratio(found[-1] * (1 - share), alarms[-1] * share)
+        # Where nothing is flagged yet there is no positive either, so any divisor will do.
+        precision = found / np.maximum(found + alarms, 1e-9)
+        total = (self.positives * precision).sum(axis=0, dtype=float)
+        return ratio(total, np.where(self.pairs > 0, found[-1], 0))
+
+
+def ratio(numerator: ArrayLike, denominator: ArrayLike) -> NDArray:
+    """Divide, giving NaN where the denominator is 0."""
+    return np.divide(numerator, np.where(np.equal(denominator, 0), np.nan, denominator))
+
+
+def auc(labels: ArrayLike, scores: ArrayLike) -> float:
+    """The chance that a positive scores above a negative."""
+    return float(Curve.of(labels, scores).auc())
+
+
+def average_precision(labels: ArrayLike, scores: ArrayLike) -> float:
+    """The area under the precision-recall curve (AUPRC), without interpolation."""
+    return float(Curve.of(labels, scores).average_precision())
+
+
+def age_adjusted_auc(labels: ArrayLike, scores: ArrayLike, age: ArrayLike) -> float:
+    """The AUC over pairs within one 10-year bin, which gives no credit for guessing age."""
+    labels, scores = np.asarray(labels), np.asarray(scores)
+    bins = np.asarray(age, dtype=float) // AGE_BIN_YEARS
+    curves = [Curve.of(labels[bins == b], scores[bins == b]) for b in np.unique(bins)]
+    return float(ratio(sum(c.ordered_pairs() for c in curves), sum(c.pairs for c in curves)))
+
+
+def youden_threshold(labels: ArrayLike, scores: ArrayLike) -> float:
+    """The highest threshold that maximises TPR - FPR, where positive is `score >= threshold`."""
+    curve = Curve.of(labels, scores)
+    if curve.pairs == 0:
+        return float("nan")
+    found, alarms = curve.true_positives, curve.false_positives
+    # Whole numbers, so that rounding cannot break a tie.
+    youden = found * alarms[-1] - alarms * found[-1]
+    return float(rank_cells(labels, scores)[1][youden.argmax()])
