@@ -1,0 +1,172 @@
+"""The cohort: the images that a study uses, and an account of every one that it does not."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from cxrfair.columns import ANY_FINDING, findings_in, label_column
+from cxrfair.config.data import CohortSettings
+from cxrfair.data.store import MISSING, OK, UNREADABLE
+from cxrfair.errors import UserError, unknown
+from cxrfair.files import atomic, read_frame, write_frame
+from cxrfair.tables import name_key
+from cxrfair.values import is_implausible, parse_views
+
+KEPT_COLUMNS = ["image_id", "patient_id", "age", "sex", "race", "view", "official_split"]
+ALL_IMAGES, KEPT = "all images", "kept"
+_FILE_REASONS = {MISSING: "missing file", UNREADABLE: "unreadable file"}
+_NOT_DISEASES = ("No Finding", "Support Devices")
+_FINDING_SYNONYMS = {"effusion": "pleuraleffusion"}
+
+
+@dataclass(frozen=True)
+class Selection:
+    cohort: pd.DataFrame
+    """The kept images, with 0/1 labels."""
+    flow: pd.DataFrame
+    """`step, images, patients`: all images, then what each reason removes, then those kept."""
+    excluded: pd.DataFrame
+    """Each image that was left out, with the first reason that applied."""
+
+
+def write_cohort(
+    *,
+    manifest: Path,
+    index: Path,
+    findings: list[str],
+    settings: CohortSettings,
+    cohort: Path,
+    flow: Path,
+    excluded: Path,
+) -> None:
+    """Select a study's images, and store them with their flow and the list of exclusions."""
+    images = read_frame(manifest)
+    files = read_frame(index, ["image_id", "status", "problem", "content_hash"])
+    files = files.set_index("image_id").reindex(images["image_id"]).reset_index(drop=True)
+    selection = select_cohort(images, findings, settings, files)
+    # A spreadsheet would run a cell that starts like a formula.
+    listed = selection.excluded.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
+    with atomic(excluded) as scratch:
+        listed.to_csv(scratch, index=False)
+    write_frame(selection.flow, flow)
+    write_frame(selection.cohort, cohort)
+    print(selection.flow.to_string(index=False))
+
+
+def select_cohort(
+    images: pd.DataFrame,
+    findings: list[str],
+    settings: CohortSettings,
+    files: pd.DataFrame | None = None,
+) -> Selection:
+    """Apply `settings` to a manifest. `files` is the store's index, row for row, once packed."""
+    dataset = images.attrs["dataset"]
+    labels = pd.DataFrame(
+        {label_column(finding): _labels(images, finding, settings) for finding in findings},
+        index=images.index,
+    )
+    exclusions = dict(_exclusions(images, labels, settings))
+    if files is not None:
+        wanted = ~pd.DataFrame(exclusions).any(axis="columns")
+        _refuse_broken_download(images[wanted], files[wanted], settings)
+        exclusions |= {why: files["status"] == status for status, why in _FILE_REASONS.items()}
+        patients = images["patient_id"].groupby(files["content_hash"]).transform("nunique")
+        exclusions["identical to another patient's image"] = patients > 1
+
+    reasons = pd.Series(None, images.index, dtype="str")
+    patient_codes = pd.Series(images["patient_id"].factorize()[0], images.index)
+    left = patient_codes.nunique()
+    steps = [(ALL_IMAGES, len(images), left)]
+    for reason, applies in exclusions.items():
+        if (removed := applies & reasons.isna()).any():
+            reasons = reasons.mask(removed, reason)
+            # A patient is counted where their last image goes, so that patients add up too.
+            before, left = left, patient_codes[reasons.isna()].nunique()
+            steps.append((reason, removed.sum(), before - left))
+    kept = reasons.isna()
+    if not kept.any():
+        counts = "; ".join(f"{reason}: {count:,}" for reason, count, _ in steps)
+        raise UserError(f"No image of '{dataset}' is left ({counts}). Loosen the cohort settings.")
+
+    cohort = images[KEPT_COLUMNS].join((labels == 1).astype("int8"))[kept].reset_index(drop=True)
+    ages = cohort["age"].dropna()
+    bounds = [float(ages.min()), float(ages.max())] if len(ages) else None
+    cohort.attrs = {**images.attrs, "age_bounds": bounds}
+    flow = pd.DataFrame([*steps, (KEPT, len(cohort), left)], columns=["step", "images", "patients"])
+    flow.attrs = images.attrs
+    excluded = images[["image_id", "patient_id", "path"]].assign(
+        reason=reasons, detail=None if files is None else files["problem"]
+    )
+    return Selection(cohort, flow, excluded[~kept])
+
+
+def _labels(images: pd.DataFrame, finding: str, settings: CohortSettings) -> pd.Series:
+    """1 or 0, or else the -1 or NaN that `settings` excludes."""
+    recorded = findings_in(images.columns)
+    by_key = {_finding_key(name): name for name in recorded}
+    if _finding_key(finding) in by_key:
+        labels = images[label_column(by_key[_finding_key(finding)])]
+    elif finding == ANY_FINDING:
+        diseases = images[[label_column(name) for name in recorded if name not in _NOT_DISEASES]]
+        labels = pd.Series(0.0, images.index).where(
+            images.filter(like="_label").notna().any(axis=1)
+        )
+        labels = labels.mask((diseases == -1).any(axis=1), -1).mask((diseases == 1).any(axis=1), 1)
+    else:
+        problem = unknown("finding", finding, [*recorded, ANY_FINDING])
+        raise UserError(f"Dataset '{images.attrs['dataset']}': {problem}")
+    uncertain = {"negative": 0, "positive": 1, "exclude": -1}[settings.uncertain]
+    labels = labels.mask(labels == -1, uncertain)
+    return labels.fillna(0) if settings.blank == "negative" else labels
+
+
+def _finding_key(finding: str) -> str:
+    return _FINDING_SYNONYMS.get(name_key(finding), name_key(finding))
+
+
+def _exclusions(
+    images: pd.DataFrame, labels: pd.DataFrame, settings: CohortSettings
+) -> Iterator[tuple[str, pd.Series]]:
+    """Each reason to leave an image out, in order. What a dataset never records excludes nobody."""
+
+    def records(name: str) -> bool:
+        return name in images and images[name].notna().any()
+
+    if settings.views and records("view"):
+        views = parse_views(pd.Series(settings.views))
+        yield "unknown view", images["view"].isna()
+        yield f"view not {' or '.join(views.dropna())}", ~images["view"].isin(views)
+    if records("age"):
+        yield "unknown age", images["age"].isna()
+        yield "implausible age", is_implausible(images["age"])
+        yield f"younger than {settings.min_age:g}", images["age"] < settings.min_age
+    if settings.known_sex and records("sex"):
+        yield "unknown sex", images["sex"].isna()
+    if settings.races and records("race"):
+        yield "unknown race", images["race"].isna()
+        yield f"race not {' or '.join(settings.races)}", ~images["race"].isin(settings.races)
+    if settings.insurance and records("insurance"):
+        # CheXpert Plus says "Private Insurance" where MIMIC-IV says "Private".
+        kinds = {name_key(kind).removesuffix("insurance") for kind in settings.insurance}
+        recorded = images["insurance"].dropna().unique()
+        accepted = [kind for kind in recorded if name_key(kind).removesuffix("insurance") in kinds]
+        yield "other or unknown insurance", ~images["insurance"].isin(accepted)
+    yield "not labelled", ~images["labelled"]
+    yield "uncertain label", (labels == -1).any(axis="columns")
+    yield "blank label", labels.isna().any(axis="columns")
+
+
+def _refuse_broken_download(
+    images: pd.DataFrame, files: pd.DataFrame, settings: CohortSettings
+) -> None:
+    broken = files["status"] != OK
+    if broken.mean() > settings.max_unreadable:
+        examples = files["problem"].fillna("Cannot find " + images["path"] + ".")[broken].head(3)
+        raise UserError(
+            f"{broken.sum():,} of {len(broken):,} images of '{images.attrs['dataset']}' "
+            f"({broken.mean():.1%}) are missing or unreadable, and max_unreadable is "
+            f"{settings.max_unreadable:g}. Download them again, or raise that cohort setting.\n  "
+            + "\n  ".join(examples)
+        )

@@ -1,0 +1,74 @@
+"""Decode a JPEG, PNG, TIFF or DICOM file into the grey square that the networks see."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from cxrfair.errors import UserError
+
+_DEEP_MODES = ("I", "I;16", "I;16L", "I;16B", "I;16N", "F")
+_TIFF_PHOTOMETRIC, _WHITE_IS_ZERO = 262, 0
+
+
+def load_image(path: Path | str, size: int) -> np.ndarray:
+    """The centre square of an image, as a `size` × `size` array of `uint8` with bone bright.
+
+    The format is taken from the file's content. A missing or damaged file is a UserError.
+    """
+    if size < 1:
+        raise UserError(f"An image's size must be at least 1 pixel, not {size}.")
+    try:
+        if is_dicom(path):
+            from cxrfair.data import dicom  # pydicom is slow to import.
+
+            return _centre_square(dicom.picture(path), size)
+        with Image.open(path) as image:
+            # A JPEG decoder can skip most of its work by scaling to 1/2, 1/4 or 1/8 itself.
+            image.draft("L", (size, size))
+            ImageOps.exif_transpose(image, in_place=True)
+            return _centre_square(_grey(image), size)
+    except UnidentifiedImageError as error:
+        raise UserError(f"Cannot read {path}: not a JPEG, PNG, TIFF or DICOM image.") from error
+    except Exception as error:  # Decoders raise all kinds of errors on damaged files.
+        reason = " ".join(str(getattr(error, "strerror", None) or error).split())
+        raise UserError(f"Cannot read {path}: {reason.rstrip('.')}.") from error
+
+
+def is_dicom(path: Path | str) -> bool:
+    with Path(path).open("rb") as file:
+        start = file.read(132)
+    # Some archives drop the preamble, and start at a tag of group 2 or 8.
+    return start.endswith(b"DICM") or start.startswith((b"\x02\x00", b"\x08\x00"))
+
+
+def stored_range(pixels: np.ndarray) -> tuple[float, float]:
+    """Black and white for pixels whose depth is not stated, such as 12-bit data in 16 bits."""
+    darkest, brightest = float(pixels.min()), float(pixels.max())
+    depths = (1, 8, 10, 12, 14, 16) if pixels.dtype.kind == "f" else (8, 10, 12, 14, 16)
+    whites = [2**bits - 1 for bits in depths if brightest <= 2**bits - 1]
+    return (0, whites[0]) if whites and darkest >= 0 else (darkest, brightest)
+
+
+def to_8_bit(pixels: np.ndarray, black: float, white: float) -> Image.Image:
+    levels = (pixels.astype(np.float32) - black) * (255 / ((white - black) or 1))
+    return Image.fromarray(levels.round().clip(0, 255).astype(np.uint8))
+
+
+def _grey(image: Image.Image) -> Image.Image:
+    if image.mode not in _DEEP_MODES:
+        image.info.pop("transparency", None)
+        return image if image.mode == "L" else image.convert("L")
+    # Pillow would clip these to white, and inverts only 8-bit TIFFs by itself.
+    pixels = np.nan_to_num(np.asarray(image))
+    black, white = stored_range(pixels)
+    if getattr(image, "tag_v2", {}).get(_TIFF_PHOTOMETRIC) == _WHITE_IS_ZERO:
+        black, white = white, black
+    return to_8_bit(pixels, black, white)
+
+
+def _centre_square(image: Image.Image, size: int) -> np.ndarray:
+    side = min(image.size)
+    left, top = (image.width - side) // 2, (image.height - side) // 2
+    square = image.crop((left, top, left + side, top + side))
+    return np.array(square.resize((size, size), Image.Resampling.BILINEAR, reducing_gap=3))

@@ -1,0 +1,104 @@
+"""The manifest: a row per image, in the same columns and values whatever the dataset."""
+
+import os
+from pathlib import Path
+
+import pandas as pd
+
+from cxrfair import values
+from cxrfair.columns import COMPARED_RACES, OTHER_RACE, findings_in, label_column
+from cxrfair.config.data import DatasetSettings
+from cxrfair.data.readers import open_reader
+from cxrfair.data.readers.base import Reader
+from cxrfair.errors import UserError
+from cxrfair.files import write_frame
+
+ATTRIBUTES = ("age", "sex", "race")
+
+
+def write_manifest(
+    *, dataset: str, settings: DatasetSettings, data_dir: Path, manifest: Path, readings: Path
+) -> None:
+    """Read a dataset, and store its manifest and its radiologists' readings."""
+    reader = open_reader(settings, data_dir, generated=manifest.parent / "images")
+    images = build_manifest(dataset, reader)
+    reads = reader.readings()
+    if reads is None:
+        reads = pd.DataFrame(columns=["study_id", "reader", *ATTRIBUTES], dtype="str")
+    write_frame(reads.assign(**_attributes(reads, [])), readings, **images.attrs)
+    write_frame(images, manifest)
+    for note in images.attrs["notes"]:
+        print(f"{dataset}: {note}")
+
+
+def build_manifest(dataset: str, reader: Reader) -> pd.DataFrame:
+    """What `reader` reads, checked and in the manifest's spellings.
+
+    `attrs` holds `dataset`, `reader`, `synthetic`, `credit`, `missing_attributes` (those of age,
+    sex and race that no image has) and `notes` (sentences for the user).
+    """
+    rows = reader.read()
+    rows.attrs.setdefault("source", f"Dataset '{dataset}'")
+    findings = findings_in(map(str, rows.columns))
+    if not findings or not {"path", "patient_id"} <= set(rows.columns):
+        raise UserError(
+            f"{type(reader).__name__}.read() must give the columns path, patient_id and at least "
+            f"one <finding>_label. It gave: {', '.join(map(str, rows.columns))}."
+        )
+    if rows.empty:
+        raise UserError(f"{rows.attrs['source']} lists no images. Add a row per image.")
+
+    notes = list(reader.notes)
+    paths = values.parse_ids(rows["path"])
+    ids = rows.get("image_id", paths.str.removeprefix(f"{reader.root}{os.sep}"))
+    columns = {
+        "image_id": values.parse_ids(ids),
+        "patient_id": values.parse_ids(rows["patient_id"]),
+        "path": paths,
+        **_attributes(rows, notes),
+        "view": values.parse_views(_cells(rows, "view")),
+        "official_split": values.parse_splits(_cells(rows, "official_split")),
+        "labelled": _cells(rows, "labelled").fillna(True).astype(bool),
+    }
+    if "insurance" in rows:
+        columns["insurance"] = rows["insurance"].astype("str")
+    for name in map(label_column, findings):
+        columns[name] = values.parse_labels(rows[name]).astype("float32")
+    images = pd.DataFrame(columns)
+    if (repeated := images["image_id"].duplicated()).any():
+        values.refuse(ids, repeated, "is an image that is already listed. Keep one row per image.")
+
+    missing = [name for name in ATTRIBUTES if images[name].isna().all()]
+    notes += [f"No {name} is recorded, so {name} is left out of the analyses." for name in missing]
+    if images["view"].isna().all():
+        notes.append("No view is recorded, so images of every view are kept.")
+    images.attrs = {
+        "dataset": dataset,
+        "reader": reader.settings.reader,
+        "synthetic": reader.synthetic,
+        "credit": reader.credit,
+        "missing_attributes": missing,
+        "notes": notes,
+    }
+    return images.reset_index(drop=True)
+
+
+def _cells(rows: pd.DataFrame, name: str) -> pd.Series:
+    return rows[name] if name in rows else pd.Series(None, rows.index, dtype=object, name=name)
+
+
+def _attributes(rows: pd.DataFrame, notes: list[str]) -> dict[str, pd.Series]:
+    """Age, sex and race. Races that are in no group become unknown, with a note."""
+    race = values.parse_race(_cells(rows, "race"))
+    unlisted = race.notna() & ~race.isin([*COMPARED_RACES, OTHER_RACE])
+    if unlisted.any():
+        commonest = ", ".join(map(repr, race[unlisted].value_counts().index[:10]))
+        notes.append(
+            f"The race of {unlisted.sum():,} images is in no known group and counts as unknown: "
+            f"{commonest}."
+        )
+    return {
+        "age": values.parse_ages(_cells(rows, "age"), keep_implausible=True),
+        "sex": values.parse_sex(_cells(rows, "sex")),
+        "race": race.mask(unlisted),
+    }

@@ -1,0 +1,169 @@
+"""Fill the image store, decoding only the images that it does not hold yet.
+
+Three files lie side by side. `.pixels` holds the raw images, one after another. `.journal` has a
+record per image in `.pixels`, appended once those pixels are safely on disk, which is what lets a
+killed job resume. The index, written last, says which image is where.
+"""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from cxrfair.data.images import load_image
+from cxrfair.data.store import MISSING, OK, UNREADABLE, pixel_file_of
+from cxrfair.errors import UserError
+from cxrfair.files import FORMAT_VERSION, read_frame, write_frame
+
+# A digest of the file as it was on disk, and one of the pixels that it gave.
+_RECORD = np.dtype([("source", "S32"), ("content", "S32")])
+_BATCH_BYTES = 2**24
+
+
+def pack_images(*, manifest: Path, size: int, index: Path, threads: int) -> None:
+    """Store each of the manifest's images at `size` pixels, and write their index."""
+    images = read_frame(manifest, ["image_id", "path"])
+    images = images.assign(**file_stamps(images["path"]))
+    present = (images["file_size"] >= 0).to_numpy()
+    if not present.any():
+        raise UserError(
+            f"None of the {len(images):,} images is on disk, such as {images['path'].iloc[0]}. "
+            "Unpack the images, or correct data_dir or the dataset's root."
+        )
+    sources = np.fromiter(_source_digests(images, size), _RECORD["source"], len(images))
+    store = _AppendOnlyStore(index, size, sources)
+    pending = np.flatnonzero(present & (store.rows(sources) < 0))
+    store.check_room(len(pending))
+
+    problems = {}
+    batch_size = max(4 * threads, min(512, _BATCH_BYTES // size**2))
+    progress = tqdm(desc="Packing", total=len(pending), unit=" images", mininterval=2)
+    with ThreadPoolExecutor(threads) as pool, progress:
+        for start in range(0, len(pending), batch_size):
+            batch = pending[start : start + batch_size]
+            results = pool.map(partial(decode, size=size), images["path"].iloc[batch])
+            decoded = {}
+            for position, result in zip(batch, results, strict=True):
+                if isinstance(result, str):
+                    problems[position] = result
+                else:
+                    decoded[sources[position]] = result
+            store.append(decoded)
+            progress.update(len(batch))
+
+    rows, records = store.rows(sources), store.records()
+    images["status"] = (
+        pd.Series(MISSING, images.index).mask(present, UNREADABLE).mask(rows >= 0, OK)
+    )
+    images["problem"] = pd.Series(problems, dtype="str")
+    images["row"] = rows
+    images["content_hash"] = pd.Series(records["content"]).astype("str").reindex(rows).array
+    write_frame(images, index, size=size, rows=len(records))
+
+
+def changed_images(index: Path) -> list[str]:
+    """The paths of the images that were replaced, added or removed on disk since packing."""
+    packed = read_frame(index, ["path", "file_size", "modified_ns"])
+    now = pd.DataFrame(file_stamps(packed["path"]))
+    return packed["path"][(now != packed[now.columns]).any(axis="columns")].tolist()
+
+
+def decode(path: str, size: int) -> np.ndarray | str:
+    """The image's pixels, or a sentence on why it cannot be used."""
+    try:
+        pixels = load_image(path, size)
+    except UserError as error:
+        return str(error)
+    return pixels if np.ptp(pixels) else f"Cannot use {path}: the picture is blank."
+
+
+def file_stamps(paths: pd.Series) -> dict[str, np.ndarray]:
+    """Each file's size and time of change, or -1 for a file that is not there."""
+    stamps = np.fromiter(map(_stamp, paths), (np.int64, 2), len(paths))
+    return {"file_size": stamps[:, 0], "modified_ns": stamps[:, 1]}
+
+
+def _stamp(path: str) -> tuple[int, int]:
+    try:
+        found = os.stat(path)  # noqa: PTH116 (a Path per image would triple the time)
+    except (OSError, ValueError):
+        return -1, -1
+    return found.st_size, found.st_mtime_ns
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest()[:32].encode()
+
+
+def _source_digests(images: pd.DataFrame, size: int) -> Iterator[bytes]:
+    """What decides an image's pixels. Its folder is left out, so a moved dataset stays packed."""
+    code = b"".join(Path(__file__).with_name(n).read_bytes() for n in ("images.py", "dicom.py"))
+    recipe = (FORMAT_VERSION, size, _digest(code))
+    for image_id, path, *stamp in images.itertuples(index=False):
+        yield _digest(repr((recipe, image_id, path.rpartition(os.sep)[2], stamp)).encode())
+
+
+class _AppendOnlyStore:
+    """The pixel file and its journal. Stored pixels never change, so open maps stay valid."""
+
+    def __init__(self, index: Path, size: int, sources: np.ndarray) -> None:
+        self.pixel_file, self.journal = pixel_file_of(index), index.with_suffix(".journal")
+        self.image_bytes = size**2
+        index.parent.mkdir(parents=True, exist_ok=True)
+        index.unlink(missing_ok=True)
+        self._keep_whole_images()
+        if (self.rows(sources) < 0).all():
+            self.journal.unlink()
+            self.pixel_file.unlink()
+            self._keep_whole_images()
+
+    def _keep_whole_images(self) -> None:
+        """Drop whatever a killed job left half written."""
+        units = {self.journal: _RECORD.itemsize, self.pixel_file: self.image_bytes}
+        for path in units:
+            path.touch()
+        whole = min(path.stat().st_size // unit for path, unit in units.items())
+        for path, unit in units.items():
+            os.truncate(path, whole * unit)
+
+    def records(self) -> np.ndarray:
+        return np.fromfile(self.journal, _RECORD)
+
+    def rows(self, sources: np.ndarray) -> np.ndarray:
+        """The row that holds each source, or -1."""
+        stored = self.records()["source"]
+        if not len(stored):
+            return np.full(len(sources), -1)
+        order = stored.argsort()
+        nearest = order[stored.searchsorted(sources, sorter=order) % len(stored)]
+        return np.where(stored[nearest] == sources, nearest, -1)
+
+    def check_room(self, images: int) -> None:
+        needed, free = images * self.image_bytes, shutil.disk_usage(self.pixel_file).free
+        if needed > free:
+            raise UserError(
+                f"{self.pixel_file} needs {needed / 1e9:.1f} GB more, but its disk has "
+                f"{free / 1e9:.1f} GB free. Make room and run again."
+            )
+
+    def append(self, images: dict[bytes, np.ndarray]) -> None:
+        pixels = [image.tobytes() for image in images.values()]
+        records = [source + _digest(image) for source, image in zip(images, pixels, strict=True)]
+        for path, chunks in ((self.pixel_file, pixels), (self.journal, records)):
+            try:
+                with path.open("ab") as file:
+                    file.writelines(chunks)
+                    file.flush()
+                    os.fsync(file.fileno())
+            except OSError as error:
+                raise UserError(
+                    f"Cannot write {path}: {error.strerror}. Make room and run again: "
+                    "packing continues where it stopped."
+                ) from error

@@ -1,0 +1,224 @@
+"""The one reader of users' tables: CSV, TSV (gzipped too), Excel and Parquet.
+
+A table comes back as text. Its index is the row number that a spreadsheet would show, and
+`attrs["source"]` is its file, so that `cxrfair.values` can say where a bad cell is.
+"""
+
+import csv
+import gzip
+import io
+import itertools
+import re
+import zlib
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import charset_normalizer
+import clevercsv
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+from python_calamine import CalamineError
+
+from cxrfair.errors import UserError, unknown
+
+MAX_TEXT_BYTES = 2**31
+MAX_COLUMNS = 20_000
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_HEAD_ROWS = 50
+_HEAD_BYTES = 2**20
+
+
+def read_table(
+    path: Path | str, columns: Collection[str] | None = None, *, sheet: str | None = None
+) -> pd.DataFrame:
+    """Read a table as stripped text, with empty cells missing and empty rows dropped.
+
+    `columns` names the columns to load where the file has them, in any case and spacing; they
+    also tell the header from a title above it, and pick a workbook's sheet. The default is all.
+    """
+    path = Path(path)
+    if not path.is_file():
+        raise UserError(f"Cannot find the table {path}.")
+    wanted = {name_key(name) for name in columns or ()}
+    try:
+        if path.suffix.lower() in (".parquet", ".pq"):
+            table = _read_parquet(path, wanted)
+        elif path.suffix.lower() in WORKBOOK_SUFFIXES:
+            table = _read_workbook(path, wanted, sheet)
+        else:
+            table = _read_text(path, wanted)
+    except (pa.ArrowException, CalamineError, csv.Error, EOFError, OSError, zlib.error) as error:
+        raise UserError(f"Cannot read {path}: {error}. Save or download it again.") from error
+
+    for position in range(table.shape[1]):
+        cells = table.iloc[:, position].str.strip()
+        table.isetitem(position, cells.mask(cells == ""))
+    table = table.dropna(how="all") if table.shape[1] else table
+    table.attrs["source"] = str(path)
+    return table
+
+
+def name_key(name: object) -> str:
+    """What is left of a name without case, spaces and underscores: `Patient ID` is `patient_id`."""
+    return re.sub(r"[\s_.-]+", "", str(name)).casefold()
+
+
+def optional_column(table: pd.DataFrame, *names: str) -> pd.Series | None:
+    """The first of the named columns that the table has, in any case and spacing."""
+    for name in names:
+        matches = [own for own in table.columns if name_key(own) == name_key(name)]
+        if len(matches) > 1 and matches.count(name) != 1:
+            raise UserError(f"{source(table)} has {len(matches)} columns '{name}'. Keep one.")
+        if matches:
+            return table[name if name in matches else matches[0]]
+    return None
+
+
+def column(table: pd.DataFrame, *names: str) -> pd.Series:
+    """Like `optional_column`, but a table with none of them is an error."""
+    cells = optional_column(table, *names)
+    if cells is None:
+        header = table.attrs.get("header", map(str, table.columns))
+        raise UserError(f"{source(table)}: {unknown('column', names[0], header)}")
+    return cells
+
+
+def source(table: pd.DataFrame | pd.Series) -> str:
+    return table.attrs.get("source", "The table")
+
+
+def _is_wanted(name: str, wanted: set[str]) -> bool:
+    return name_key(name) in wanted if wanted else bool(name)
+
+
+def _read_parquet(path: Path, wanted: set[str]) -> pd.DataFrame:
+    stored = pyarrow.parquet.ParquetFile(path)
+    header = [field.name for field in stored.schema_arrow if not pa.types.is_nested(field.type)]
+    loaded = stored.read([name for name in header if _is_wanted(name, wanted)])
+    table = pa.table([cells.cast(pa.string()) for cells in loaded.columns], loaded.column_names)
+    return _named(table.to_pandas().set_axis(range(1, len(table) + 1)), table.column_names, header)
+
+
+def _read_workbook(path: Path, wanted: set[str], sheet: str | None) -> pd.DataFrame:
+    with pd.ExcelFile(path, engine="calamine") as book:
+        if sheet is not None and sheet not in book.sheet_names:
+            raise UserError(f"{path}: {unknown('sheet', sheet, book.sheet_names)}")
+        grids = [
+            book.parse(name, header=None, dtype="str", na_filter=False).fillna("")
+            for name in ([sheet] if sheet else book.sheet_names)
+        ]
+    heads = [grid.head(_HEAD_ROWS).to_numpy().tolist() for grid in grids]
+    # A cover sheet has neither the wanted names nor as many cells as the data's.
+    best = max(
+        range(len(grids)),
+        key=lambda n: (max((_hits(row, wanted) for row in heads[n]), default=0), grids[n].size),
+    )
+    header_row, header = _find_header(heads[best], wanted, path)
+    kept = [position for position, name in enumerate(header) if _is_wanted(name, wanted)]
+    body = grids[best].set_axis(range(1, len(grids[best]) + 1)).iloc[header_row:, kept]
+    return _named(body, [header[position] for position in kept], header)
+
+
+def _read_text(path: Path, wanted: set[str]) -> pd.DataFrame:
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        content = file.read(MAX_TEXT_BYTES + 1)
+    if len(content) > MAX_TEXT_BYTES:
+        raise UserError(f"{path} holds over 2 GB of text. Save the columns you need as Parquet.")
+    detected = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()
+    encoding = detected.encoding if detected else None
+    del detected  # It holds a decoded copy of the file.
+    text = content[:_HEAD_BYTES].decode(encoding or "ascii", errors="ignore").lstrip("\ufeff")
+    if encoding is None or "\0" in text:
+        raise UserError(f"{path} is not a text table. Save it as CSV (UTF-8), Excel or Parquet.")
+
+    lines = list(itertools.islice(io.StringIO(text, newline=None), _HEAD_ROWS))
+    sample = "".join(line[:1000] for line in lines)
+    dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
+    delimiter = (dialect and dialect.delimiter) or ","
+    header_row, header = _find_header(list(csv.reader(lines, delimiter=delimiter)), wanted, path)
+    kept = [position for position, name in enumerate(header) if _is_wanted(name, wanted)]
+    if not kept:
+        return _named(pd.DataFrame(), [], header)
+    body = _parse_rows(content, encoding, delimiter, len(header), header_row, kept, path)
+    return _named(body, [header[position] for position in kept], header)
+
+
+def _parse_rows(
+    content: bytes,
+    encoding: str,
+    delimiter: str,
+    width: int,
+    header_row: int,
+    kept: list[int],
+    path: Path,
+) -> pd.DataFrame:
+    """The `kept` columns of the rows below the header, indexed by row number."""
+    ragged: dict[int, str] = {}
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        ragged[row.number] = row.text
+        return "skip"
+
+    names = [str(position) for position in kept]
+    body = pyarrow.csv.read_csv(
+        pa.BufferReader(content),
+        pyarrow.csv.ReadOptions(
+            column_names=[str(position) for position in range(width)],
+            encoding="utf8" if encoding == "utf_8" else encoding,
+            block_size=2**23,
+            use_threads=False,  # Threads lose count of the rows.
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()), include_columns=names
+        ),
+    ).to_pandas()
+    numbers = np.arange(1, len(body) + len(ragged) + 1)
+    body.index = np.delete(numbers, np.fromiter(ragged, int) - 1)
+
+    # Rows may drop or add empty cells at their end, but a filled extra cell means a shift.
+    padded = {}
+    for number, text in ragged.items():
+        cells = next(csv.reader(io.StringIO(text), delimiter=delimiter), [])
+        if number > header_row and "".join(cells[width:]).strip():
+            raise UserError(
+                f"{path}, row {number}: {len(cells)} cells under a header of {width}. "
+                f"Put quotes around any cell that contains {delimiter!r}."
+            )
+        padded[number] = [cells[position] if position < len(cells) else "" for position in kept]
+    if padded:
+        mended = pd.DataFrame(list(padded.values()), list(padded), names, dtype="str")
+        body = pd.concat([body, mended]).sort_index()
+    return body.loc[header_row + 1 :]
+
+
+def _hits(row: Sequence[str], wanted: set[str]) -> int:
+    return len(wanted.intersection(map(name_key, row)))
+
+
+def _find_header(rows: list[list[str]], wanted: set[str], path: Path) -> tuple[int, list[str]]:
+    """The number and names of the first row with most wanted names, or that fills most columns."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    if not any(filled):
+        raise UserError(f"{path} is empty. A table needs a header row and rows of data.")
+    if max(filled) > MAX_COLUMNS:
+        raise UserError(f"{path} has over {MAX_COLUMNS:,} columns. Keep those you need.")
+    best = max(
+        range(len(rows)), key=lambda n: (_hits(rows[n], wanted), 2 * filled[n] > max(filled))
+    )
+    return best + 1, [name.strip() for name in rows[best]]
+
+
+def _named(body: pd.DataFrame, names: list[str], header: list[str]) -> pd.DataFrame:
+    table = body.set_axis(names, axis="columns").astype("str")
+    table.attrs = {"header": [name for name in header if name]}
+    return table
