@@ -1,0 +1,11 @@
+"""Footnotes that say where the numbers come from."""
+
+import pandas as pd
+
+SYNTHETIC = "Synthetic data: these results say nothing about real patients."
+
+
+def source_notes(frame: pd.DataFrame) -> list[str]:
+    """The synthetic mark and the data's credit, from a summary's columns of those names."""
+    notes = [SYNTHETIC] if frame["synthetic"].any() else []
+    return notes + [credit for credit in frame["credit"].dropna().unique() if credit]

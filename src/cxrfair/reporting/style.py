@@ -1,0 +1,64 @@
+"""The look that all figures share."""
+
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+
+from cxrfair.files import atomic
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart, then some of Paul Tol's.
+BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
+SKY, PINK, YELLOW, BLACK, GREY = "#56B4E9", "#CC79A7", "#F0E442", "#000000", "#8C8C8C"
+PALETTE = (BLUE, ORANGE, GREEN, VERMILION, SKY, PINK, "#332288", "#999933", "#882255", YELLOW)
+MARKERS = "os^Dv<>pXP"
+PAGE_WIDTH = 7.2  # Inches, across both columns of a paper.
+
+STYLE: dict[Any, Any] = {
+    "axes.labelsize": 8.5,
+    "axes.linewidth": 0.6,
+    "axes.prop_cycle": mpl.cycler(color=PALETTE),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 9,
+    "figure.constrained_layout.use": True,
+    "figure.titlesize": 10,
+    "font.size": 8,
+    "legend.frameon": False,
+    "lines.linewidth": 1.3,
+    "pdf.fonttype": 42,  # Journals refuse the default, Type 3.
+    "savefig.dpi": 200,
+    "text.parse_math": False,  # A "$" in a user's label is text.
+}
+
+
+def colours(names: Iterable[str], fixed: dict[str, str] | None = None) -> dict[str, str]:
+    """A colour per name. `fixed` names keep theirs from figure to figure."""
+    names = list(names)
+    taken = {name: colour for name, colour in (fixed or {}).items() if name in names}
+    spare = cycle([colour for colour in PALETTE if colour not in taken.values()] or PALETTE)
+    return {name: taken.get(name) or next(spare) for name in names}
+
+
+@contextmanager
+def drawing(
+    paths: Sequence[Path], height: float, notes: Sequence[str] = (), width: float = PAGE_WIDTH
+) -> Iterator[Figure]:
+    """Yield a figure in the shared style, and save it to each path with `notes` at its foot."""
+    with mpl.rc_context(STYLE):
+        lines = [line for note in notes for line in textwrap.wrap(note, int(width * 20))]
+        foot = 0.115 * len(lines)
+        figure = Figure(figsize=(width, height + foot))
+        yield figure
+        share = foot / (height + foot)
+        figure.set_layout_engine("constrained", rect=(0, share, 1, 1 - share))
+        figure.text(0.008, 0.03 / height, "\n".join(lines), size=6.2, color="#444444", va="bottom")
+        for path in paths:
+            undated = {"CreationDate": None} if path.suffix == ".pdf" else None
+            with atomic(path) as scratch:
+                figure.savefig(scratch, metadata=undated)
