@@ -108,7 +108,7 @@ def _read_workbook(path: Path, wanted: set[str], sheet: str | None) -> pd.DataFr
         if sheet is not None and sheet not in book.sheet_names:
             raise UserError(f"{path}: {unknown('sheet', sheet, book.sheet_names)}")
         grids = [
-            book.parse(name, header=None, dtype="str", na_filter=False).fillna("")
+            pd.read_excel(book, name, header=None, dtype="str", na_filter=False).fillna("")
             for name in ([sheet] if sheet else book.sheet_names)
         ]
     heads = [grid.head(_HEAD_ROWS).to_numpy().tolist() for grid in grids]

@@ -14,7 +14,7 @@ class CohortSettings(Settings):
     """Which images a study uses."""
 
     views: list[str] = Field(default=["AP", "PA"])
-    """Views to keep. An empty list keeps all, as does a dataset that records none."""
+    """Views to keep. AP and PA together also keep FRONTAL. An empty list keeps all."""
     min_age: float = Field(default=18, ge=0)
     """Youngest age to keep, in years."""
     known_sex: bool = False
@@ -48,8 +48,7 @@ class ChexpertSettings(Settings):
     root: Path = Path("chexpert")
     """The folder that the download was unpacked in, relative to `data_dir`."""
     demographics: Path | None = None
-    """The race workbook, or CheXpert Plus's table (which adds insurance), relative to `root`.
-    By default, whichever of them lies in `root`."""
+    """The race workbook, relative to `root`, if it does not lie inside `root`."""
 
 
 class ChexpertPlusSettings(Settings):
@@ -62,6 +61,9 @@ class ChexpertPlusSettings(Settings):
     labels: Literal["impression", "report", "findings", "v1.0"] = "impression"
     """CheXbert's labels for that part of the report, or those of CheXpert v1.0's `train.csv`
     and `valid.csv`, placed in `root`."""
+    demographics: Path | None = None
+    """CheXpert's race workbook, relative to `root`, if it does not lie inside `root`. Only the
+    radiologists' tables need it."""
 
 
 class MimicSettings(Settings):

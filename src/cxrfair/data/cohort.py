@@ -69,6 +69,9 @@ def select_cohort(
     )
     exclusions = dict(_exclusions(images, labels, settings))
     if files is not None:
+        # Age and view may come from the file itself: if that is broken, it is the real reason.
+        tagless = (files["status"] != OK) & images["age"].isna() & images["view"].isna()
+        exclusions = {reason: applies & ~tagless for reason, applies in exclusions.items()}
         wanted = ~pd.DataFrame(exclusions).any(axis="columns")
         _refuse_broken_download(images[wanted], files[wanted], settings)
         exclusions |= {why: files["status"] == status for status, why in _FILE_REASONS.items()}
@@ -93,9 +96,12 @@ def select_cohort(
     cohort = images[KEPT_COLUMNS].join((labels == 1).astype("int8"))[kept].reset_index(drop=True)
     ages = cohort["age"].dropna()
     bounds = [float(ages.min()), float(ages.max())] if len(ages) else None
-    cohort.attrs = {**images.attrs, "age_bounds": bounds}
+    filters = {"sex": settings.known_sex, "race": settings.races, "insurance": settings.insurance}
+    unmet = [name for name, asked in filters.items() if asked and not _records(images, name)]
+    notes = [f"No {name} is recorded, so the cohort's {name} filter is ignored." for name in unmet]
+    cohort.attrs = {**images.attrs, "age_bounds": bounds, "notes": images.attrs["notes"] + notes}
     flow = pd.DataFrame([*steps, (KEPT, len(cohort), left)], columns=["step", "images", "patients"])
-    flow.attrs = images.attrs
+    flow.attrs = cohort.attrs
     excluded = images[["image_id", "patient_id", "path"]].assign(
         reason=reasons, detail=None if files is None else files["problem"]
     )
@@ -126,29 +132,30 @@ def _finding_key(finding: str) -> str:
     return _FINDING_SYNONYMS.get(name_key(finding), name_key(finding))
 
 
+def _records(images: pd.DataFrame, name: str) -> bool:
+    return name in images and images[name].notna().any()
+
+
 def _exclusions(
     images: pd.DataFrame, labels: pd.DataFrame, settings: CohortSettings
 ) -> Iterator[tuple[str, pd.Series]]:
     """Each reason to leave an image out, in order. What a dataset never records excludes nobody."""
-
-    def records(name: str) -> bool:
-        return name in images and images[name].notna().any()
-
-    if settings.views and records("view"):
-        views = parse_views(pd.Series(settings.views))
+    if settings.views and _records(images, "view"):
+        views = parse_views(pd.Series(settings.views)).dropna().tolist()
+        accepted = [*views, "FRONTAL"] if {"AP", "PA"} <= set(views) else views
         yield "unknown view", images["view"].isna()
-        yield f"view not {' or '.join(views.dropna())}", ~images["view"].isin(views)
-    if records("age"):
+        yield f"view not {' or '.join(views)}", ~images["view"].isin(accepted)
+    if _records(images, "age"):
         yield "unknown age", images["age"].isna()
         yield "implausible age", is_implausible(images["age"])
         yield f"younger than {settings.min_age:g}", images["age"] < settings.min_age
-    if settings.known_sex and records("sex"):
+    if settings.known_sex and _records(images, "sex"):
         yield "unknown sex", images["sex"].isna()
-    if settings.races and records("race"):
+    if settings.races and _records(images, "race"):
         yield "unknown race", images["race"].isna()
         yield f"race not {' or '.join(settings.races)}", ~images["race"].isin(settings.races)
-    if settings.insurance and records("insurance"):
-        # CheXpert Plus says "Private Insurance" where MIMIC-IV says "Private".
+    if settings.insurance and _records(images, "insurance"):
+        # "Private" also matches CheXpert Plus's "Private Insurance".
         kinds = {name_key(kind).removesuffix("insurance") for kind in settings.insurance}
         recorded = images["insurance"].dropna().unique()
         accepted = [kind for kind in recorded if name_key(kind).removesuffix("insurance") in kinds]

@@ -7,14 +7,19 @@ import numpy as np
 import pydicom
 from PIL import Image
 from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi_lut
+from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
-from cxrfair.data.images import stored_range, to_8_bit
+from cxrfair.data.images import is_dicom, stored_range, to_8_bit
 
 
 def picture(path: Path | str) -> Image.Image:
     """The 8-bit grey picture, after the modality and VOI transforms, with bone bright."""
     dataset = pydicom.dcmread(path, force=True)
-    dataset.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        implicit = dataset.original_encoding[0]
+        dataset.file_meta.TransferSyntaxUID = (
+            ImplicitVRLittleEndian if implicit else ExplicitVRLittleEndian
+        )
     if int(dataset.get("NumberOfFrames") or 1) > 1:
         raise ValueError("it has several frames, and a radiograph has one")
     stored = dataset.pixel_array
@@ -41,15 +46,22 @@ def picture(path: Path | str) -> Image.Image:
 
 
 def details(path: Path | str) -> dict[str, str | None]:
-    """The `patient_id`, `age`, `sex` and `view` in a file's tags."""
-    tags = pydicom.dcmread(path, force=True, stop_before_pixels=True)
-    found = {
-        "patient_id": tags.get("PatientID"),
-        "age": tags.get("PatientAge")
-        or _years(tags.get("PatientBirthDate"), tags.get("StudyDate")),
-        "sex": tags.get("PatientSex"),
-        "view": tags.get("ViewPosition"),
-    }
+    """The `patient_id`, `age`, `sex` and `view` in a file's tags; empty if it has no tags."""
+    try:
+        if not is_dicom(path):
+            return {}
+        tags = pydicom.dcmread(path, force=True, stop_before_pixels=True)
+        dates = tags.get("PatientBirthDate"), tags.get("StudyDate")
+        found = {
+            "patient_id": tags.get("PatientID"),
+            "age": tags.get("PatientAge") or _years(*dates),
+            "sex": tags.get("PatientSex"),
+            "view": tags.get("ViewPosition"),
+        }
+        if "Rows" not in tags:
+            return {}
+    except Exception:  # Packing reports a damaged file, with the reason.
+        return {}
     return {name: str(value) if value else None for name, value in found.items()}
 
 

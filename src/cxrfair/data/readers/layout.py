@@ -2,18 +2,29 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
+
+import pandas as pd
 
 from cxrfair.errors import UserError
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".dcm", ".dicom", ".tif", ".tiff")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".dcm", ".dicom")
+_DEPTH = 6  # As far as physionet.org/files/mimiciv/3.1/hosp/patients.csv.gz.
 
 
 class Download:
     """The files near the top of a dataset's folder. Folders of images are not entered."""
 
-    def __init__(self, root: Path, *, skip: str, source: str, depth: int = 5) -> None:
+    def __init__(
+        self,
+        root: Path,
+        *,
+        skip: str,
+        source: str,
+    ) -> None:
         """`skip` matches the names of image folders, and `source` says where to get the data."""
         self.root, self.source = root, source
         if not root.is_dir():
@@ -23,7 +34,7 @@ class Download:
         self.files: list[Path] = []
         self.skipped: list[Path] = []
         level = [root]
-        for _ in range(depth):
+        for _ in range(_DEPTH):
             entries = [entry for folder in level for entry in _visible(folder)]
             self.files += [Path(entry) for entry in entries if entry.is_file()]
             folders = [Path(entry) for entry in entries if entry.is_dir()]
@@ -45,6 +56,35 @@ class Download:
         if path is None:
             raise UserError(f"Cannot find {names[0]} in {self.root}. {source or self.source}")
         return path
+
+
+def locate_images(names: pd.Series, folders: list[Path], usual: Path, suffix: str) -> pd.Series:
+    """Paths for `names`, which start at one of `folders` and lack an extension.
+
+    Opening every folder takes minutes on a network disk, so the folders that share a parent are
+    taken to share an extension. An image with no folder gets the `usual` parent and `suffix`.
+    """
+    siblings = defaultdict(list)
+    for folder in folders:
+        siblings[folder.parent].append(folder)
+    places = [(parent, own) for parent in siblings if (own := _image_suffix(siblings[parent]))]
+    places.sort(key=lambda place: IMAGE_SUFFIXES.index(place[1].lower()))
+
+    tops = names.str.replace("/.*", "", regex=True)
+    paths = pd.Series(None, names.index, dtype="str")
+    for parent, own_suffix in places:
+        here = tops.isin([folder.name for folder in siblings[parent]]).to_numpy(copy=True)
+        # A patient's images can be divided between two archives.
+        disputed = here & paths.notna().to_numpy()
+        here[disputed] = [not Path(path).exists() for path in paths[disputed]]
+        paths = paths.mask(here, f"{parent}/" + names + own_suffix)
+    return paths.mask(paths.isna(), f"{usual}/" + names + suffix)
+
+
+def _image_suffix(folders: list[Path]) -> str | None:
+    files = (path for folder in folders for path in files_below(folder))
+    suffixes = (Path(path).suffix for path in islice(files, 1000))
+    return next((suffix for suffix in suffixes if suffix.lower() in IMAGE_SUFFIXES), None)
 
 
 def files_below(folder: Path) -> Iterator[str]:

@@ -1,0 +1,162 @@
+"""A hospital's own data: a table with a row per image, and a folder of images."""
+
+import os
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from cxrfair import values
+from cxrfair.columns import label_column
+from cxrfair.data.readers.base import Reader
+from cxrfair.data.readers.layout import files_below, without_image_suffix
+from cxrfair.data.readers.shared import CHEXPERT_FINDINGS
+from cxrfair.errors import UserError
+from cxrfair.tables import column, name_key, optional_column, read_table, source
+
+# Case, spaces and underscores do not matter.
+USUAL_NAMES = {
+    "path": ["path", "image path", "file path", "file", "file name", "image", "image id"],
+    "patient_id": ["patient id", "patient", "subject id", "subject", "mrn"],
+    "age": ["age", "patient age", "age years", "age (years)"],
+    "sex": ["sex", "patient sex", "gender", "patient gender"],
+    "race": ["race", "patient race", "primary race"],
+    "view": ["view", "view position", "projection", "AP/PA"],
+    "split": ["split", "official split"],
+    "insurance": ["insurance", "insurance type"],
+}
+_IN_DICOM_TAGS = ("patient_id", "age", "sex", "view")
+
+
+class TableReader(Reader):
+    @property
+    def credit(self) -> str:  # type: ignore[override]
+        return self.settings.credit
+
+    def tables(self) -> list[Path]:
+        path = self.root / self.settings.table.expanduser()
+        if not path.is_file():
+            raise UserError(f"Cannot find {path}. Check data_dir and the dataset's root and table.")
+        return [path]
+
+    def read(self) -> pd.DataFrame:
+        table = self._read_table()
+        cells = self._mapped_columns(table)
+        folder = self.root / self.settings.images.expanduser()
+        paths = _find_images(cells.pop("path"), folder)
+        cells = (
+            _dicom_details(paths, [name for name in _IN_DICOM_TAGS if name not in cells]) | cells
+        )
+        if "patient_id" not in cells:
+            raise UserError(
+                f"{source(table)} has no patient_id column, which keeps each patient in one "
+                f"split. Name yours under the dataset's `columns`. It has: {_header(table)}."
+            )
+
+        parsers = {
+            "patient_id": values.parse_ids,
+            "age": partial(values.parse_ages, keep_implausible=True),
+            "sex": values.parse_sex,
+            "split": values.parse_splits,
+        }
+        codes = self.settings.values
+        images = {"path": paths, "image_id": paths.str.removeprefix(f"{folder}{os.sep}")}
+        for name, own in cells.items():
+            translated = values.translate(own, getattr(codes, name, {}))
+            images[name] = parsers[name](translated) if name in parsers else translated
+        for finding, own in self._finding_columns(table).items():
+            images[label_column(finding)] = values.parse_labels(values.translate(own, codes.label))
+        rows = pd.DataFrame(images).rename(columns={"split": "official_split"})
+        rows.attrs["source"] = source(table)
+        return rows
+
+    def _read_table(self) -> pd.DataFrame:
+        named = [*self.settings.findings.values(), *self.settings.columns.model_dump().values()]
+        usual = [name for names in USUAL_NAMES.values() for name in names]
+        # Without a list of findings, any column might be one.
+        wanted = [*filter(None, named), *usual] if self.settings.findings else None
+        return read_table(self.tables()[0], wanted, sheet=self.settings.sheet)
+
+    def _mapped_columns(self, table: pd.DataFrame) -> dict[str, pd.Series]:
+        found = {
+            name: column(table, own) if own else optional_column(table, *USUAL_NAMES[name])
+            for name, own in self.settings.columns
+        }
+        if found["path"] is None:
+            raise UserError(
+                f"{source(table)} has no path column with each image's file. Name yours under "
+                f"the dataset's `columns`. It has: {_header(table)}."
+            )
+        return {name: cells for name, cells in found.items() if cells is not None}
+
+    def _finding_columns(self, table: pd.DataFrame) -> dict[str, pd.Series]:
+        names = dict(self.settings.findings)
+        if not names:
+            known = {name_key(finding): finding for finding in CHEXPERT_FINDINGS}
+            for own in table.columns:
+                finding = own[: -len("_label")] if own.lower().endswith("_label") else own
+                if finding != own or name_key(finding) in known:
+                    names[known.get(name_key(finding), finding)] = own
+        if not names:
+            raise UserError(
+                f"{source(table)} has no column named after a finding. Name yours under the "
+                f"dataset's `findings`, as in `Cardiomegaly: my_column`. It has: {_header(table)}."
+            )
+        return {finding: column(table, own) for finding, own in names.items()}
+
+
+def _header(table: pd.DataFrame) -> str:
+    return ", ".join(table.attrs["header"][:40])
+
+
+def _find_images(cells: pd.Series, folder: Path) -> pd.Series:
+    """The file that each cell names. One that is not found keeps its path, to be reported."""
+    if not folder.is_dir():
+        raise UserError(f"Cannot find the folder {folder}. Check the dataset's `images`.")
+    written = values.parse_ids(cells).str.replace("\\", "/")
+    paths = written.map(lambda name: str(folder / name)).astype("str")
+    lost = written[~paths.map(os.path.isfile).astype(bool)]
+    if lost.empty:
+        return paths
+
+    # A cell may leave out folders or the extension, or carry another computer's folders.
+    whole, by_ending = defaultdict(list), defaultdict(list)
+    for path in files_below(folder):
+        endings = _endings(Path(path).relative_to(folder).as_posix())
+        whole[endings[0]].append(path)
+        for ending in endings:
+            by_ending[ending].append(path)
+    found = {}
+    for row, endings in lost.map(_endings).items():
+        matches = by_ending.get(endings[0]) or next((whole[e] for e in endings if e in whole), [])
+        if len(matches) > 1:
+            problem = f"could be {matches[0]} or {matches[1]}. Give its folder and extension."
+            values.refuse(cells, cells.index == row, problem)
+        if matches:
+            found[row] = matches[0]
+    return pd.Series(found, dtype="str").reindex(paths.index).fillna(paths)
+
+
+def _endings(path: str) -> list[str]:
+    """`a/b/c`, `b/c` and `c`, for `A/B/C.png`."""
+    parts = without_image_suffix(path).casefold().split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def _dicom_details(paths: pd.Series, names: list[str]) -> dict[str, pd.Series]:
+    """The named attributes from the images' tags, if the images are DICOM files."""
+    if not names:
+        return {}
+    from cxrfair.data import dicom  # Slow to import, and the workflow's parser needs none of it.
+
+    if not any(map(dicom.details, paths.iloc[:: len(paths) // 20 + 1])):
+        return {}
+    with ThreadPoolExecutor() as pool:
+        found = list(pool.map(dicom.details, paths))
+    # A file that cannot be opened is excluded later, as a patient of its own.
+    rows = [tags or {"patient_id": path} for tags, path in zip(found, paths, strict=True)]
+    details = pd.DataFrame(rows, paths.index, _IN_DICOM_TAGS, dtype="str")
+    details.attrs["source"] = "The DICOM tags of the table's images"
+    return {name: details[name] for name in names}
