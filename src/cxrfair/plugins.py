@@ -1,11 +1,15 @@
 """Load a class by name. Built-in methods, heads and readers load as a user's own do."""
 
+import inspect
 import sys
 from importlib import import_module, util
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cxrfair.errors import UserError, unknown
+
+if TYPE_CHECKING:
+    from cxrfair.config.methods import Component
 
 
 def source_file(reference: str) -> Path:
@@ -41,3 +45,13 @@ def load(reference: str) -> Any:
         classes = [key for key, value in vars(module).items() if isinstance(value, type)]
         raise UserError(f"{path}: {unknown('class', name, classes)}")
     return getattr(module, name)
+
+
+def create(component: "Component", *arguments: Any) -> Any:
+    """An instance of the component's class. Its settings become keyword arguments."""
+    kind = load(component.reference)
+    try:
+        inspect.signature(kind).bind(*arguments, **component.settings)
+    except TypeError as error:
+        raise UserError(f"The settings for {component.reference} do not fit: {error}.") from None
+    return kind(*arguments, **component.settings)

@@ -1,0 +1,1 @@
+"""The config as typed models: the one source of defaults, checks and the config reference."""

@@ -1,0 +1,66 @@
+"""The whole config, checked before any job starts."""
+
+import textwrap
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import ValidationError, model_validator
+
+from cxrfair.config.age_study import AgeStudySettings
+from cxrfair.config.base import Name, Settings, explain
+from cxrfair.config.data import CohortSettings, DatasetSettings
+from cxrfair.config.splits import SplitSettings
+from cxrfair.config.statistics import StatisticsSettings
+from cxrfair.config.training import ComputeSettings
+from cxrfair.errors import UserError, unknown
+
+
+class Config(Settings):
+    """The top level of a config file."""
+
+    name: Name
+    """Results go to `<results_dir>/<name>/`."""
+    data_dir: Path = Path("data")
+    """The folder that each dataset's `root` is relative to."""
+    results_dir: Path = Path("results")
+    """The folder for all results."""
+    datasets: dict[Name, DatasetSettings]
+    """Datasets, under names of your choice."""
+    cohort: CohortSettings = CohortSettings()
+    """Which images are used."""
+    split: SplitSettings = SplitSettings()
+    """How patients are divided."""
+    age_study: AgeStudySettings | None = None
+    """The age study. Leave it out to skip it."""
+    statistics: StatisticsSettings = StatisticsSettings()
+    """How groups are formed and compared."""
+    compute: ComputeSettings = ComputeSettings()
+    """Where jobs run."""
+
+    @model_validator(mode="after")
+    def _studies_use_known_datasets(self) -> Self:
+        if not self.age_study:
+            raise ValueError("There is nothing to run. Add an age_study or a head_study.")
+        for name in self.used_datasets:
+            if name not in self.datasets:
+                raise ValueError(unknown("dataset", name, self.datasets))
+        return self
+
+    @property
+    def used_datasets(self) -> list[str]:
+        names = [task.dataset for task in self.age_study.tasks] if self.age_study else []
+        return list(dict.fromkeys(names))
+
+    @property
+    def results(self) -> Path:
+        return self.results_dir.expanduser() / self.name
+
+
+def load_config(given: Mapping[str, Any]) -> Config:
+    """Check a config that was read from YAML, and fill in its defaults."""
+    try:
+        return Config.model_validate(dict(given))
+    except ValidationError as error:
+        problems = textwrap.indent(explain(error), "  ")
+        raise UserError(f"The config needs fixing:\n{problems}") from None

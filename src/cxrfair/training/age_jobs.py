@@ -1,0 +1,88 @@
+"""The age study's two training steps: the shared warm-up, and each method."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cxrfair.columns import TRAIN, VALIDATION, findings_in
+from cxrfair.config.methods import ERM, Component
+from cxrfair.config.training import ComputeSettings, TrainingSettings
+from cxrfair.files import read_frame, write_frame
+from cxrfair.predictions import choose_thresholds
+from cxrfair.training.batches import infer, probabilities
+from cxrfair.training.checkpoints import load_state, save_state
+from cxrfair.training.device import claim_device
+from cxrfair.training.runs import Run, open_images
+
+
+def warm_up(
+    *,
+    splits: Path,
+    index: Path,
+    weights: Path | None = None,
+    settings: TrainingSettings,
+    seed: int,
+    warmup: Path,
+    difficulty: Path,
+    compute: ComputeSettings,
+    recipe: str,
+) -> None:
+    """Train one ERM epoch, then record how hard it finds each training image."""
+    table = read_frame(splits)
+    images = open_images(table, findings_in(table.columns), index, compute)
+    with claim_device(compute.device, settings.precision) as device:
+        erm = Component(reference=ERM)
+        run = Run(images, index, weights, settings, erm, seed, device, compute, recipe)
+        trainer = run.trainer()
+        checkpoint = run.checkpoint(trainer, warmup.with_name("resume.pt"))
+        trainer.run(checkpoint, until=1)
+        checkpoint.save(trainer.state())
+        seen = images.split(TRAIN, VALIDATION)
+        scores = probabilities(infer(trainer.network, seen, device)[0])
+    save_state(trainer.state(), warmup)
+
+    (threshold,) = choose_thresholds(seen.table, seen.findings, scores).values()
+    score, label = scores[:, 0], seen.labels[:, 0]
+    hardness = seen.table[["image_id", "age", "z"]].assign(
+        label=label,
+        difficulty=np.abs(score - label),
+        misclassified=(score >= (0.5 if threshold is None else threshold)) != label,
+    )
+    write_frame(hardness[seen.table["split"] == TRAIN], difficulty)
+
+
+def train(
+    *,
+    splits: Path,
+    index: Path,
+    weights: Path | None = None,
+    warmup: Path,
+    difficulty: Path,
+    affinity: Path,
+    settings: TrainingSettings,
+    method: Component,
+    seed: int,
+    model: Path,
+    predictions: Path,
+    history: Path,
+    compute: ComputeSettings,
+    recipe: str,
+) -> None:
+    table = read_frame(splits)
+    images = open_images(table, findings_in(table.columns), index, compute)
+    training = images.split(TRAIN)
+    after_warmup = pd.merge(read_frame(difficulty), read_frame(affinity), on="image_id")
+    by_image = after_warmup.set_index("image_id").loc[training.table["image_id"]]
+    for column in ("difficulty", "misclassified", "affinity"):
+        training.table[column] = by_image[column].to_numpy()
+
+    with claim_device(compute.device, settings.precision) as device:
+        run = Run(images, index, weights, settings, method, seed, device, compute, recipe)
+        trainer = run.trainer(training)
+        if trainer.method.continues_warmup:
+            trainer.restore(load_state(warmup))
+        checkpoint = run.checkpoint(trainer, model.with_name("resume.pt"))
+        trainer.run(checkpoint)
+        trainer.finish(checkpoint)
+        run.save(trainer, model, predictions, history)

@@ -1,0 +1,48 @@
+"""The file that an interrupted training resumes from."""
+
+import io
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from cxrfair.files import FORMAT_VERSION, atomic, check_version
+
+State = dict[str, Any]
+
+
+def save_state(state: State, path: Path) -> None:
+    # Through a buffer, because torch turns a full disk into an unreadable RuntimeError.
+    buffer = io.BytesIO()
+    torch.save({**state, "format_version": FORMAT_VERSION}, buffer)
+    with atomic(path) as scratch:
+        scratch.write_bytes(buffer.getbuffer())
+
+
+def load_state(path: Path) -> State:
+    state = torch.load(path, map_location="cpu", weights_only=True)
+    check_version(state, path)
+    return state
+
+
+class Checkpoint:
+    """Saved state that only a job with the same `stamp`, of settings, data and code, may use.
+
+    Snakemake deletes a job's outputs before each attempt, so `path` must not be one of them.
+    """
+
+    def __init__(self, path: Path, stamp: str, every_seconds: float = 60) -> None:
+        self.path, self.stamp, self.every_seconds = path, stamp, every_seconds
+        self._last_saved = time.monotonic()
+
+    def is_due(self) -> bool:
+        return time.monotonic() - self._last_saved >= self.every_seconds
+
+    def save(self, state: State) -> None:
+        save_state({**state, "stamp": self.stamp}, self.path)
+        self._last_saved = time.monotonic()
+
+    def load(self) -> State | None:
+        state = load_state(self.path) if self.path.exists() else {}
+        return state if state.get("stamp") == self.stamp else None

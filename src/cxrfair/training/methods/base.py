@@ -1,0 +1,74 @@
+"""What a method is. Left as it is, it is empirical risk minimisation."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from cxrfair.training.batches import Images
+from cxrfair.training.network import Network
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One step's images, after the network has seen them. Tensors are on the device."""
+
+    index: Tensor
+    """Each image's row in the training table."""
+    logits: Tensor
+    """Shape (n, findings), float32."""
+    features: Tensor
+    labels: Tensor
+    z: Tensor
+    """Age, scaled to [0, 1]."""
+    progress: float
+    """The share of all training that is done."""
+    log: dict[str, Tensor] = field(default_factory=dict)
+    """Scalars put here are averaged into each epoch's history."""
+
+    def cross_entropy(self) -> Tensor:
+        """The loss of each image and finding."""
+        return functional.binary_cross_entropy_with_logits(
+            self.logits, self.labels, reduction="none"
+        )
+
+
+class Method(nn.Module):
+    """Override any of `sample`, `loss`, `after_validation` and `finish`.
+
+    A method's parameters are trained with the network's. Keep whatever else changes during
+    training in buffers: they follow the device and the checkpoints, so resuming stays exact.
+    """
+
+    continues_warmup = True
+    """In the age study, go on from the shared first ERM epoch instead of from the start."""
+
+    def __init__(self, training: Images, feature_count: int) -> None:
+        """`training.table` has age, z, sex, race and the labels of each training image.
+
+        In the age study it also has the warm-up's `difficulty`, `misclassified` and `affinity`.
+        """
+        super().__init__()
+        self.image_count = len(training)
+
+    def keep(self, name: str, values: np.ndarray | pd.Series) -> None:
+        """Keep fixed values on the device; `loss` can read `self.<name>[batch.index]`."""
+        tensor = torch.tensor(np.asarray(values))
+        tensor = tensor.float() if tensor.is_floating_point() else tensor
+        self.register_buffer(name, tensor, persistent=False)
+
+    def sample(self, rng: np.random.Generator, batch_size: int) -> np.ndarray:
+        """One epoch's rows of the training table, in order. Draw only from `rng`."""
+        return rng.permutation(self.image_count)
+
+    def loss(self, batch: Batch) -> Tensor:
+        return batch.cross_entropy().mean()
+
+    def after_validation(self, validation: Images, logits: np.ndarray) -> None:
+        """Called after each epoch."""
+
+    def finish(self, network: Network, validation: Images, features: np.ndarray) -> None:
+        """Change the chosen epoch's network before its thresholds are set."""

@@ -1,0 +1,82 @@
+"""A one-channel backbone with a linear head."""
+
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from cxrfair.config.training import SMALL_NETWORK
+from cxrfair.files import atomic
+from cxrfair.model_folder import (
+    WEIGHTS_FILE,
+    Blueprint,
+    ModelInfo,
+    read_arrays,
+    read_info,
+    write_model,
+)
+
+
+class Network(nn.Module):
+    """Maps grey levels from 0 to 255, shaped (n, 1, size, size), to logits and features."""
+
+    def __init__(self, blueprint: Blueprint, outputs: int) -> None:
+        super().__init__()
+        self.blueprint = blueprint
+        self.backbone, self.feature_count = _build_backbone(blueprint)
+        self.head = nn.Linear(self.feature_count, outputs) if outputs else None
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        scaled = (images.float() - self.blueprint.mean) / self.blueprint.std
+        features = self.backbone(scaled.to(memory_format=torch.channels_last)).float()
+        # In bfloat16, thousands of images would share each logit.
+        with torch.autocast(images.device.type, enabled=False):
+            return self.head(features) if self.head else features[:, :0], features
+
+    def place(self, where: torch.device) -> "Network":
+        return self.to(where, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def _build_backbone(blueprint: Blueprint) -> tuple[nn.Module, int]:
+    if blueprint.architecture == SMALL_NETWORK:
+        return _small_backbone()
+    backbone = timm_model(blueprint.architecture, blueprint.image_size, num_classes=0)
+    return backbone, getattr(backbone, "head_hidden_size", None) or backbone.num_features
+
+
+def _small_backbone() -> tuple[nn.Module, int]:
+    widths = [1, 16, 32, 64, 64]
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(widths):
+        layers += [
+            nn.Conv2d(inputs, outputs, 3, stride=2, padding=1, bias=False),
+            nn.BatchNorm2d(outputs),
+            nn.ReLU(inplace=True),
+        ]
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten()), widths[-1]
+
+
+def timm_model(architecture: str, image_size: int, **options: Any) -> Any:
+    """A timm model for grey images, sized to them if its input is fixed, as a transformer's is."""
+    import timm  # Slow to import, so the small network does without.
+
+    defaults = timm.get_pretrained_cfg(architecture)
+    if defaults and defaults.fixed_input_size:
+        options["img_size"] = image_size
+    return timm.create_model(architecture, **{"in_chans": 1, **options})
+
+
+def save_network(network: Network, info: ModelInfo, folder: Path) -> None:
+    arrays = {name: each.cpu().numpy() for name, each in network.state_dict().items()}
+    with atomic(folder) as scratch:
+        write_model(scratch, info, arrays)
+
+
+def load_network(folder: Path) -> tuple[Network, ModelInfo]:
+    info = read_info(folder)
+    network = Network(info.blueprint, len(info.findings))
+    arrays = read_arrays(folder / WEIGHTS_FILE)
+    network.load_state_dict({name: torch.tensor(each) for name, each in arrays.items()})
+    return network, info

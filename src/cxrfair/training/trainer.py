@@ -1,0 +1,200 @@
+"""The one training loop, for both studies and every method."""
+
+import logging
+import math
+import time
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cxrfair.config.training import TrainingSettings
+from cxrfair.errors import UserError
+from cxrfair.fairness.ranking import age_adjusted_auc, auc
+from cxrfair.training.augmentation import augment, draw_transforms
+from cxrfair.training.batches import Images, infer, stream
+from cxrfair.training.checkpoints import Checkpoint, State
+from cxrfair.training.device import Device
+from cxrfair.training.methods.base import Batch, Method
+from cxrfair.training.network import Network
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Progress:
+    """How far a training has come. With the weights and the optimiser, this is all its state."""
+
+    epoch: int = 0
+    step: int = 0
+    seconds: float = 0.0
+    totals: dict[str, Tensor] = field(default_factory=dict)
+    history: list[dict[str, float]] = field(default_factory=list)
+    kept_epoch: int = 0
+    kept_score: float = -math.inf
+    kept_weights: dict[str, Tensor] = field(default_factory=dict)
+
+
+class Trainer:
+    """Trains `network` in place. All randomness is a function of (seed, epoch, step)."""
+
+    def __init__(
+        self,
+        network: Network,
+        method: Method,
+        training: Images,
+        validation: Images,
+        settings: TrainingSettings,
+        seed: int,
+        device: Device,
+    ) -> None:
+        self.network, self.method = network.place(device.where), method.to(device.where)
+        self.training, self.validation = training, validation
+        self.settings, self.seed, self.device = settings, seed, device
+        # The network's parameters come first, so that a warm-up's Adam state fits any method.
+        parameters = [*network.parameters(), *method.parameters()]
+        self.optimiser = torch.optim.Adam(parameters, settings.learning_rate, fused=True)
+        self.scaler = torch.GradScaler(device.where.type, enabled=device.dtype == torch.float16)
+        self.progress = Progress()
+        self._labels = torch.tensor(training.labels, device=device.where)
+        self._z = torch.tensor(training.table["z"].to_numpy(np.float32), device=device.where)
+        self._clock = time.monotonic()
+
+    def state(self) -> State:
+        return {
+            "network": self.network.state_dict(),
+            "method": self.method.state_dict(),
+            "moments": self.optimiser.state_dict()["state"],
+            "scaler": self.scaler.state_dict(),
+            "progress": vars(self.progress),
+        }
+
+    def restore(self, state: State) -> None:
+        """Go on from this training's own state, or from a warm-up's, which has no method's."""
+        self.network.load_state_dict(state["network"])
+        if state["method"]:
+            self.method.load_state_dict(state["method"])
+        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": state["moments"]})
+        if state["scaler"]:
+            self.scaler.load_state_dict(state["scaler"])
+        self.progress = Progress(**state["progress"])
+
+    def run(self, checkpoint: Checkpoint | None = None, *, until: int | None = None) -> None:
+        """Train to the end of epoch `until`, or of the last, resuming from `checkpoint`."""
+        if checkpoint and (saved := checkpoint.load()):
+            self.restore(saved)
+            log.info(
+                "resuming after %d epochs and %d steps", self.progress.epoch, self.progress.step
+            )
+        self._clock = time.monotonic()
+        while self.progress.epoch < (until or self.settings.epochs):
+            self._train_epoch(checkpoint)
+            self._validate()
+
+    def finish(self, checkpoint: Checkpoint | None = None) -> None:
+        """Leave the chosen epoch's weights in the network, after the method's last step.
+
+        The checkpoint stays, without Adam's moments: a job that is run again with the same
+        settings, data and code then takes seconds.
+        """
+        if self.progress.kept_weights:
+            self.network.load_state_dict(self.progress.kept_weights)
+            self.progress.kept_weights = {}
+        if checkpoint:
+            checkpoint.save({**self.state(), "moments": {}})
+        if type(self.method).finish is not Method.finish:
+            features = infer(self.network, self.validation, self.device, keep_features=True)[1]
+            self.method.finish(self.network, self.validation, features)
+
+    def _train_epoch(self, checkpoint: Checkpoint | None) -> None:
+        progress, where = self.progress, self.device.where
+        rng = np.random.default_rng([self.seed, progress.epoch])
+        order = self.method.sample(rng, self.settings.batch_size)
+        size = min(self.settings.batch_size, len(order))
+        steps = len(order) // size
+        order = order[: steps * size].reshape(steps, size)
+        transforms = draw_transforms(order.size, self.settings.augmentation, rng)
+        transforms_on_device = torch.from_numpy(transforms).view(steps, size, 2, 3).to(where)
+        order_on_device = torch.from_numpy(order).to(where)
+
+        self.network.train()
+        self.method.train()
+        remaining = self.training.rows[order[progress.step :]]
+        for images in stream(self.training.pixels, remaining, self.device):
+            self.device.seed(self.seed, progress.epoch, progress.step)
+            self._step(
+                augment(images, transforms_on_device[progress.step]),
+                order_on_device[progress.step],
+                done=(progress.epoch + progress.step / steps) / self.settings.epochs,
+            )
+            progress.step += 1
+            if checkpoint and checkpoint.is_due():
+                loss = self._means()["loss"]
+                checkpoint.save(self.state())
+                log.info(
+                    "epoch %d, step %d/%d: loss %.4f",
+                    progress.epoch + 1,
+                    progress.step,
+                    steps,
+                    loss,
+                )
+
+    def _step(self, images: Tensor, index: Tensor, done: float) -> None:
+        with self.device.autocast():
+            logits, features = self.network(images)
+        batch = Batch(index, logits, features, self._labels[index], self._z[index], done)
+        loss = self.method.loss(batch)
+        self.scaler.scale(loss).backward()
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+        self.optimiser.zero_grad()
+        totals = self.progress.totals
+        for name, value in {"loss": loss, **batch.log}.items():
+            totals[name] = value.detach().float() + totals.get(name, 0)
+
+    def _means(self) -> dict[str, float]:
+        """This epoch's averages so far. Only here does the host wait for the device."""
+        progress = self.progress
+        means = {name: total.item() / progress.step for name, total in progress.totals.items()}
+        self._require_finite(means["loss"])
+        started, self._clock = self._clock, time.monotonic()
+        progress.seconds += self._clock - started
+        return means
+
+    def _require_finite(self, values: float | np.ndarray) -> None:
+        if not np.isfinite(values).all():
+            raise UserError(
+                f"Training diverged in epoch {self.progress.epoch + 1}: the loss is not finite. "
+                "Lower training.learning_rate or the method's strength, or set "
+                "training.precision to float32."
+            )
+
+    def _validate(self) -> None:
+        progress, validation = self.progress, self.validation
+        logits = infer(self.network, validation, self.device)[0]
+        self._require_finite(logits)
+        self.method.after_validation(validation, logits)
+        age = validation.table["age"].fillna(0).to_numpy()  # Without ages, this is the plain AUC.
+        findings = list(zip(validation.labels.T, logits.T, strict=True))
+        score = float(np.mean([age_adjusted_auc(*finding, age) for finding in findings]))
+        row = {
+            "epoch": progress.epoch + 1,
+            **self._means(),
+            "validation_auc": float(np.mean([auc(*finding) for finding in findings])),
+            "validation_age_adjusted_auc": score,
+            "seconds": progress.seconds,
+        }
+        progress.history.append(row)
+        progress.epoch, progress.step, progress.totals = progress.epoch + 1, 0, {}
+        if self.settings.keep == "best" and progress.epoch > 1 and score > progress.kept_score:
+            weights = self.network.state_dict()
+            progress.kept_weights = {name: each.clone() for name, each in weights.items()}
+            progress.kept_epoch, progress.kept_score = progress.epoch, score
+        elif not progress.kept_weights:
+            progress.kept_epoch = progress.epoch
+        log.info(
+            "epoch %d/%d: loss %.4f, validation AUC %.3f, %.0f s so far",
+            *(progress.epoch, self.settings.epochs, row["loss"], row["validation_auc"]),
+            progress.seconds,
+        )
