@@ -14,6 +14,7 @@ import pandas as pd
 from cxrfair.files import write_text
 
 EMPTY = "–"
+SMALL_CELL = 11
 
 _LATEX = str.maketrans(
     {
@@ -191,3 +192,8 @@ def ranked(
         Cell(percent(value, error, digits), marks.get(key))
         for value, error, key in zip(values, errors, shown, strict=True)
     ]
+
+
+def count(number: float) -> str:
+    """A count. Small ones are hidden, since typeset tables are passed on."""
+    return f"<{SMALL_CELL}" if 0 < number < SMALL_CELL else f"{number:,.0f}"

@@ -1,0 +1,32 @@
+from pathlib import Path
+
+from snakemake.utils import min_version
+
+min_version("9.27")
+
+# Only without a config of your own, so that none of the demo's settings can leak into yours.
+if not workflow.overwrite_configfiles:
+
+    configfile: Path(workflow.basedir, "config/config.yaml")
+
+
+include: "workflow/rules/common.smk"
+include: "workflow/rules/data.smk"
+
+if CONFIG.age_study:
+
+    include: "workflow/rules/age_training.smk"
+    include: "workflow/rules/age_results.smk"
+
+
+rule all:
+    input:
+        TABLES,
+        FIGURES,
+    default_target: True
+
+
+rule figures:
+    input:
+        TABLES,
+        FIGURES,

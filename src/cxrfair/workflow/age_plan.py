@@ -1,0 +1,117 @@
+"""The age study's grid, and each job's files and settings."""
+
+from itertools import product
+from typing import Any
+
+from cxrfair.config.age_study import AgeStudySettings
+from cxrfair.config.training import TrainingSettings
+from cxrfair.workflow.plan import CohortPlan, Plan, RunPlan
+
+SHARED_WARMUP = "shared"
+
+
+class AgePlan:
+    """Methods that take `wildcards` give a rule its inputs or settings."""
+
+    def __init__(self, plan: Plan, study: AgeStudySettings) -> None:
+        self.plan, self.study = plan, study
+        self.tasks = {task.key: task for task in study.tasks}
+        self.baseline = "erm" if "erm" in study.methods else study.methods[0]
+        self.shift = self.shift_folder("{task}", "{split_seed}", "{gamma}")
+        self.warmup = f"{self.shift}/warmup/{{warmup}}/seed{{seed}}"
+        self.run = f"{self.shift}/methods/{{method}}/seed{{seed}}"
+        self._training = {name: study.training_for(name) for name in study.methods}
+        for training in [study.training, *self._training.values()]:
+            plan.weights(training.network)
+        for key, task in self.tasks.items():
+            size = study.training.network.image_size
+            plan.cohorts[key] = CohortPlan(task.dataset, [task.target], plan.config.cohort, size)
+        self.runs = {key: self._runs_of(key) for key in self.tasks}
+        plan.runs += [run for runs in self.runs.values() for run in runs]
+
+    def shift_folder(self, task: str, split_seed: int | str, gamma: float | str) -> str:
+        gamma = gamma if isinstance(gamma, str) else f"{gamma:.15g}"
+        return f"{self.plan.root}/age/{task}/split{split_seed}/gamma{gamma}"
+
+    def _runs_of(self, key: str) -> list[RunPlan]:
+        study, runs = self.study, []
+        for split_seed, gamma, method in product(study.split_seeds, study.gammas, study.methods):
+            folder = self.shift_folder(key, split_seed, gamma)
+            keys = {"split_seed": split_seed, "gamma": gamma, "method": method}
+            runs += [
+                RunPlan(
+                    study="age",
+                    test_set=folder.removeprefix(f"{self.plan.root}/"),
+                    keys={**self.tasks[key].model_dump(), **keys, "seed": seed},
+                    label=study.label(method),
+                    baseline=self.baseline,
+                    predictions=f"{folder}/methods/{method}/seed{seed}/predictions.parquet",
+                )
+                for seed in study.seeds
+            ]
+        return runs
+
+    def split_settings(self, wildcards: Any) -> dict[str, Any]:
+        return {
+            "settings": self.plan.config.split,
+            "seed": int(wildcards.split_seed),
+            "population": self.plan.population(self.tasks[wildcards.task].dataset),
+            "gamma": float(wildcards.gamma),
+            "size_of_gamma": max(self.study.gammas) if self.study.equal_size else None,
+        }
+
+    def training(self, wildcards: Any) -> TrainingSettings:
+        name = wildcards.get("method") or wildcards.warmup.removeprefix("for-")
+        return self._training.get(name, self.study.training)
+
+    def training_inputs(self, wildcards: Any) -> dict[str, Any]:
+        network = self.training(wildcards).network
+        return {
+            "splits": f"{self.shift.format_map(dict(wildcards))}/splits.parquet",
+            "index": self.plan.store(self.tasks[wildcards.task].dataset, network.image_size),
+            "weights": self.plan.weights(network),
+        }
+
+    def warmup_settings(self, wildcards: Any) -> dict[str, Any]:
+        # What happens after the first epoch cannot change it.
+        one_epoch = self.training(wildcards).model_copy(update={"epochs": 1, "keep": "last"})
+        return {"settings": one_epoch, "seed": int(wildcards.seed)}
+
+    def warmup_outputs(self, wildcards: Any) -> dict[str, str]:
+        """A method with training settings of its own also has its own warm-up."""
+        shared = self.training(wildcards) == self.study.training
+        name = SHARED_WARMUP if shared else f"for-{wildcards.method}"
+        folder = self.warmup.format(**dict(wildcards), warmup=name)
+        return {
+            "warmup": f"{folder}/checkpoint.pt",
+            "difficulty": f"{folder}/difficulty.parquet",
+            "affinity": f"{folder}/affinity.parquet",
+        }
+
+    def train_settings(self, wildcards: Any) -> dict[str, Any]:
+        return {
+            "settings": self.training(wildcards),
+            "method": self.study.method(wildcards.method),
+            "seed": int(wildcards.seed),
+        }
+
+    def metrics_settings(self, wildcards: Any) -> dict[str, Any]:
+        return {
+            "runs": [{**run.keys, "label": run.label} for run in self.runs[wildcards.task]],
+            "old_age": self.plan.config.statistics.old_age,
+        }
+
+    def trend_inputs(self, wildcards: Any) -> dict[str, list[str]]:
+        """The first split's files, by γ and then by seed."""
+        study = self.study
+        folders = [self.shift_folder(wildcards.task, study.split_seeds[0], g) for g in study.gammas]
+        return {
+            "splits": [f"{folder}/splits.parquet" for folder in folders],
+            "difficulties": [
+                f"{folder}/warmup/{SHARED_WARMUP}/seed{seed}/difficulty.parquet"
+                for folder, seed in product(folders, study.seeds)
+            ],
+        }
+
+    def summaries(self, name: str) -> list[str]:
+        return [f"{self.plan.root}/summaries/age/{task}/{name}.parquet" for task in self.tasks]

@@ -1,0 +1,35 @@
+"""The other end of `steps`: runs one function inside a Snakemake job."""
+
+import errno
+import inspect
+import json
+import logging
+import sys
+
+from pydantic import validate_call
+
+from cxrfair import plugins
+from cxrfair.errors import UserError
+
+
+def run(context: str, recipe: str, threads: str) -> None:
+    """Call the recipe's function. Its annotations turn JSON into paths and settings.
+
+    A rule may list files only for Snakemake's sake, so the function gets those that it names.
+    """
+    step, given = json.loads(recipe), json.loads(context)
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    logging.getLogger("cxrfair").addHandler(handler)
+    logging.getLogger("cxrfair").setLevel(logging.INFO)
+    offered = {**given["files"], "compute": given["compute"], "recipe": recipe, "threads": threads}
+    try:
+        function = plugins.load(step["call"])
+        wanted = inspect.signature(function).parameters
+        validate_call(function)(**step["with"], **{k: v for k, v in offered.items() if k in wanted})
+    except UserError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = "\nThe disk is full. Free some space and run again: finished work is kept."
+        sys.exit(f"Error: {error}{remedy if full else ''}")

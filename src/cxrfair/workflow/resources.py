@@ -1,0 +1,71 @@
+"""What jobs ask of a machine or a cluster, and what this machine has to give."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from cxrfair.config.training import SMALL_NETWORK, TrainingSettings
+
+Resource = int | Callable[..., int]
+
+# Measured for DenseNet-121 in float32, which is at the hungry end of the usual backbones.
+_ACTIVATION_MB_PER_PIXEL = 0.0028
+
+
+def growing(amount: int | Callable[[Any], int]) -> Callable[..., int]:
+    """Each retry asks for half as much again, since time or memory is what usually ran out."""
+
+    def for_attempt(wildcards: Any, attempt: int) -> int:
+        return round((amount(wildcards) if callable(amount) else amount) * 1.5 ** (attempt - 1))
+
+    return for_attempt
+
+
+def needs(mem_mb: int | Callable[[Any], int], minutes: int) -> dict[str, Resource]:
+    return {"mem_mb": growing(mem_mb), "runtime": growing(minutes)}
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """Whether networks run on GPUs."""
+
+    has_gpu: bool
+
+    def network_needs(
+        self, settings: Callable[[Any], TrainingSettings], minutes: int
+    ) -> dict[str, Resource]:
+        def memory(wildcards: Any) -> int:
+            training = settings(wildcards)
+            if self.has_gpu:
+                return 8000
+            if training.network.architecture == SMALL_NETWORK:
+                return 1500
+            pixels = training.batch_size * training.network.image_size**2
+            return round(2000 + _ACTIVATION_MB_PER_PIXEL * pixels)
+
+        return needs(memory, minutes) | ({"gpu": 1} if self.has_gpu else {})
+
+
+def local_gpu_count() -> int:
+    """The CUDA devices that jobs will see, found without importing torch."""
+    if not shutil.which("nvidia-smi"):
+        return 0
+    listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout
+    installed = sum(line.startswith("GPU ") for line in listing.splitlines())
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is None:
+        return installed
+    # CUDA ignores everything from the first invalid entry on, which is how -1 hides all.
+    entries = [entry.strip() for entry in visible.split(",")] + [""]
+    valid = [
+        e.startswith(("GPU-", "MIG-")) or (e.isdigit() and int(e) < installed) for e in entries
+    ]
+    return valid.index(False)
+
+
+def local_memory_mb() -> int:
+    """Nine tenths of this machine's memory."""
+    return int(0.9 * os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 1e6)

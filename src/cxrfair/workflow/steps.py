@@ -1,0 +1,65 @@
+"""How a rule calls a function of the package.
+
+Snakemake notices changes to plain params, but not to imported modules or to `config`. So each
+rule has one string that holds its function, that function's settings and a digest of its code.
+"""
+
+import json
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from cxrfair.config.training import ComputeSettings
+from cxrfair.workflow.digest import PACKAGE, code_digest
+
+RUN_STEP = "{params.launch} {params.recipe:q} {threads} 2>&1 | tee {log:q}"
+
+Arguments = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Call it in a rule as `params: **step(...)`, with `shell: RUN_STEP`."""
+
+    python: str
+    script: Path
+    compute: ComputeSettings
+
+    def __call__(
+        self,
+        function: str,
+        settings: Arguments | Callable[[Any], Arguments] | None = None,
+        uses: Callable[[Any], Iterable[str]] = lambda wildcards: (),
+    ) -> dict[str, Callable[..., str]]:
+        """Params that call `cxrfair.<function>` with the rule's named files and `settings`.
+
+        Classes that are loaded by name count as its code if they are in `settings` as a
+        `Component`, or if `uses` lists them.
+        """
+        reference = f"cxrfair.{function}"
+
+        def recipe(wildcards: Any) -> str:
+            given = settings(wildcards) if callable(settings) else settings or {}
+            plain = to_jsonable_python(given)
+            code = code_digest(reference, *uses(wildcards), *_references(plain))
+            return json.dumps({"call": reference, "code": code, "with": plain}, sort_keys=True)
+
+        # Snakemake ignores changes to a param that takes `input`, so none of this re-runs a job.
+        def launch(wildcards: Any, input: Any, output: Any) -> str:
+            files = {name: paths for name, paths in [*input.items(), *output.items()] if paths}
+            context = {"files": files, "compute": self.compute.model_dump(exclude_defaults=True)}
+            return shlex.join([self.python, str(self.script), str(PACKAGE), json.dumps(context)])
+
+        return {"recipe": recipe, "launch": launch}
+
+
+def _references(plain: Any) -> Iterator[str]:
+    if isinstance(plain, dict):
+        if plain.keys() == {"reference", "settings"}:
+            yield plain["reference"]
+        for value in plain.values():
+            yield from _references(value)
