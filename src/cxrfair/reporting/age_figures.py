@@ -102,7 +102,7 @@ def draw_shift(frame: pd.DataFrame, paths: list[Path]) -> None:
             prevalence = axes.twinx()
             for split, rows in panel.groupby("split", sort=False):
                 name, colour = _SPLITS[split]
-                text = f"{name}: {rows['images'].iloc[0]:,} images, mean {rows['mean_age'].iloc[0]:.1f}"
+                text = "{}: {images:,} images, mean age {mean_age:.1f}".format(name, **rows.iloc[0])
                 axes.fill_between(
                     rows["age"], 100 * rows["density"], color=colour, alpha=0.25, lw=0
                 )

@@ -1,6 +1,8 @@
 """Choosing the hardware and the number format, and sharing GPUs between jobs."""
 
+import ctypes
 import os
+import platform
 import tempfile
 import time
 from collections.abc import Iterator
@@ -59,6 +61,8 @@ def claim_device(kind: str = "auto", precision: str = "auto") -> Iterator[Device
             where = torch.device(kind, held.enter_context(first_free(names)))
             torch.cuda.set_device(where)
             torch.backends.cudnn.benchmark = True
+        elif kind == "cpu":
+            _keep_freed_memory()
         yield Device(where, fastest_dtype(where) if precision == "auto" else torch.float32)
 
 
@@ -79,6 +83,17 @@ def first_free(names: list[str]) -> Iterator[int]:
                 yield position
             return
         time.sleep(1)
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning each large tensor to the system, which would zero it again.
+
+    That is two fifths of a DenseNet step on a CPU.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4  # From malloc.h.
+        ctypes.CDLL(None).mallopt(trim_threshold, -1)
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
 
 
 def fastest_dtype(where: torch.device) -> torch.dtype:

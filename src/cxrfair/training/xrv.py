@@ -1,4 +1,4 @@
-"""TorchXRayVision's models, moved into the equal timm networks so that later jobs need only timm."""
+"""TorchXRayVision's models, moved into equal timm networks so that later jobs need only timm."""
 
 import math
 from pathlib import Path
@@ -73,6 +73,7 @@ def _fetch(url: str, cache: Path) -> Path:
                 urlretrieve(url, scratch)
         except OSError as error:
             raise UserError(
-                f"Could not download {url}: {error}\nFetch it on another machine and save it as {path}"
+                f"Could not download {url}: {error}\n"
+                f"Fetch it on another machine and save it as {path}"
             ) from None
     return path
