@@ -124,18 +124,9 @@ def _read_workbook(path: Path, wanted: set[str], sheet: str | None) -> pd.DataFr
 
 
 def _read_text(path: Path, wanted: set[str]) -> pd.DataFrame:
-    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-        content = file.read(MAX_TEXT_BYTES + 1)
-    if len(content) > MAX_TEXT_BYTES:
-        raise UserError(f"{path} holds over 2 GB of text. Save the columns you need as Parquet.")
-    detected = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()
-    encoding = detected.encoding if detected else None
-    del detected  # It holds a decoded copy of the file.
-    text = content[:_HEAD_BYTES].decode(encoding or "ascii", errors="ignore").lstrip("\ufeff")
-    if encoding is None or "\0" in text:
-        raise UserError(f"{path} is not a text table. Save it as CSV (UTF-8), Excel or Parquet.")
-
-    lines = list(itertools.islice(io.StringIO(text, newline=None), _HEAD_ROWS))
+    content = _as_utf8(path)
+    head = content[:_HEAD_BYTES].decode(errors="ignore").lstrip("\ufeff")
+    lines = list(itertools.islice(io.StringIO(head, newline=None), _HEAD_ROWS))
     sample = "".join(line[:1000] for line in lines)
     dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
     delimiter = (dialect and dialect.delimiter) or ","
@@ -143,32 +134,49 @@ def _read_text(path: Path, wanted: set[str]) -> pd.DataFrame:
     kept = [position for position, name in enumerate(header) if _is_wanted(name, wanted)]
     if not kept:
         return _named(pd.DataFrame(), [], header)
-    body = _parse_rows(content, encoding, delimiter, len(header), header_row, kept, path)
-    return _named(body, [header[position] for position in kept], header)
+
+    body, ragged = _parse_rows(content, delimiter, len(header), kept, path)
+    ragged = {number: cells for number, cells in ragged.items() if number > header_row}
+    if ragged:
+        unfinished = not content.endswith((b"\n", b"\r")) and min(ragged) > body.index[-1]
+        _refuse_damaged_rows(ragged, len(header), unfinished, path)
+        padded = pd.DataFrame(list(ragged.values()), list(ragged)).reindex(columns=kept)
+        body = pd.concat([body, padded.astype("str")]).sort_index()
+    return _named(body.loc[header_row + 1 :], [header[position] for position in kept], header)
+
+
+def _as_utf8(path: Path) -> bytes:
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        content = file.read(MAX_TEXT_BYTES + 1)
+    if len(content) > MAX_TEXT_BYTES:
+        raise UserError(f"{path} holds over 2 GB of text. Save the columns you need as Parquet.")
+    match = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()
+    if match is not None and match.encoding != "utf_8":
+        content = str(match).encode()
+    if match is None or b"\0" in content:
+        raise UserError(
+            f"{path} holds bytes that are not text. Save it as CSV (UTF-8), Excel or Parquet."
+        )
+    return content
 
 
 def _parse_rows(
-    content: bytes,
-    encoding: str,
-    delimiter: str,
-    width: int,
-    header_row: int,
-    kept: list[int],
-    path: Path,
-) -> pd.DataFrame:
-    """The `kept` columns of the rows below the header, indexed by row number."""
+    content: bytes, delimiter: str, width: int, kept: list[int], path: Path
+) -> tuple[pd.DataFrame, dict[int, list[str]]]:
+    """The `kept` columns of the rows that have `width` cells, and all others, by row number."""
     ragged: dict[int, str] = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
         ragged[row.number] = row.text
         return "skip"
 
+    # A quote that is never closed swallows the rest of the file, and this last row with it.
+    last_row = "\0" + delimiter * width
     names = [str(position) for position in kept]
     body = pyarrow.csv.read_csv(
-        pa.BufferReader(content),
+        pa.BufferReader(content + f"\n{last_row}".encode()),
         pyarrow.csv.ReadOptions(
             column_names=[str(position) for position in range(width)],
-            encoding="utf8" if encoding == "utf_8" else encoding,
             block_size=2**23,
             use_threads=False,  # Threads lose count of the rows.
         ),
@@ -182,23 +190,25 @@ def _parse_rows(
             column_types=dict.fromkeys(names, pa.string()), include_columns=names
         ),
     ).to_pandas()
-    numbers = np.arange(1, len(body) + len(ragged) + 1)
-    body.index = np.delete(numbers, np.fromiter(ragged, int) - 1)
+    count = len(body) + len(ragged)
+    if ragged.pop(count, None) != last_row:
+        raise UserError(f"{path}, row {count}: a quote is opened and never closed. Remove it.")
+    body.index, body.columns = np.delete(np.arange(count), [0, *ragged]), kept
+    return body, dict(zip(ragged, csv.reader(ragged.values(), delimiter=delimiter), strict=True))
 
-    # Rows may drop or add empty cells at their end, but a filled extra cell means a shift.
-    padded = {}
-    for number, text in ragged.items():
-        cells = next(csv.reader(io.StringIO(text), delimiter=delimiter), [])
-        if number > header_row and "".join(cells[width:]).strip():
+
+def _refuse_damaged_rows(
+    ragged: dict[int, list[str]], width: int, unfinished: bool, path: Path
+) -> None:
+    """Rows may drop or add empty cells at their end, but not shift, or stop mid-way."""
+    for number, cells in ragged.items():
+        if unfinished and len(ragged) == 1 and len(cells) < width and "".join(cells).strip():
+            raise UserError(f"{path}, row {number}: the file is cut short. Copy it again.")
+        if "".join(cells[width:]).strip():
             raise UserError(
                 f"{path}, row {number}: {len(cells)} cells under a header of {width}. "
-                f"Put quotes around any cell that contains {delimiter!r}."
+                "Put quotes around any cell that contains the separator."
             )
-        padded[number] = [cells[position] if position < len(cells) else "" for position in kept]
-    if padded:
-        mended = pd.DataFrame(list(padded.values()), list(padded), names, dtype="str")
-        body = pd.concat([body, mended]).sort_index()
-    return body.loc[header_row + 1 :]
 
 
 def _hits(row: Sequence[str], wanted: set[str]) -> int:

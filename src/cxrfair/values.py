@@ -6,6 +6,7 @@ names the file, row and column.
 """
 
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
@@ -18,7 +19,7 @@ from cxrfair.tables import source
 
 OLDEST_PLAUSIBLE_AGE = 120
 _MISSING = {
-    *("", "-", "–", "—", ".", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n"),
+    *("", "-", "–", "—", ".", "?", "na", "n/a", "n.a", "#n/a", "<na>", "nan", "null", "\\n"),
     *("none", "missing", "unknown", "unk", "not available", "not recorded", "not specified"),
 }
 
@@ -74,8 +75,8 @@ _RACES = _spellings(
 )
 _VIEWS = _spellings(
     {
-        "AP": "a-p|a/p|a.p.|anteroposterior|antero-posterior",
-        "PA": "p-a|p/a|p.a.|posteroanterior|postero-anterior",
+        "AP": "a-p|a/p|a.p|anteroposterior|antero-posterior",
+        "PA": "p-a|p/a|p.a|posteroanterior|postero-anterior",
         "LATERAL": "lat",
     }
 )
@@ -128,7 +129,8 @@ def parse_numbers(cells: pd.Series) -> pd.Series:
 def parse_labels(cells: pd.Series) -> pd.Series:
     """1.0 (positive), 0.0 (negative), -1.0 (uncertain) or NaN (blank)."""
     problem = "is not a label. Use 1 or yes, 0 or no, -1 for uncertain, or a blank."
-    return _parse_each(cells, _LABELS.__getitem__, problem).astype(float)
+    # "None" and a dash could as well mean negative as blank.
+    return _parse_each(cells, _LABELS.__getitem__, problem, _MISSING - {"none", "-"}).astype(float)
 
 
 def parse_ages(cells: pd.Series, *, keep_implausible: bool = False) -> pd.Series:
@@ -176,8 +178,9 @@ def translate(cells: pd.Series, meanings: Mapping[str, str | None]) -> pd.Series
 
 
 def _word(cell: object) -> str:
-    """A cell in lower case with single spaces, and `1.0` or `1,00` as `1`."""
-    return re.sub(r"^([+−-]?\d+)[.,]0*$", r"\1", " ".join(str(cell).split()).casefold())
+    """A cell in lower case, with single spaces and no final stop, and `1.0` or `1,00` as `1`."""
+    word = " ".join(unicodedata.normalize("NFKC", str(cell)).split()).casefold().removesuffix(".")
+    return re.sub(r"^([+−-]?\d+)[.,]0+$", r"\1", word)
 
 
 def _years(word: str) -> float:
@@ -187,13 +190,15 @@ def _years(word: str) -> float:
     return (float(age["number"]) + (age["bound"] == ">")) / _UNITS_PER_YEAR[age["unit"]]
 
 
-def _parse_each(cells: pd.Series, parse: Callable[[str], Any], problem: str = "") -> pd.Series:
+def _parse_each(
+    cells: pd.Series, parse: Callable[[str], Any], problem: str = "", missing: set[str] = _MISSING
+) -> pd.Series:
     """Call `parse` once per distinct cell. It raises KeyError for one that it cannot read."""
     codes, distinct = cells.factorize()
     parsed = np.full(len(distinct) + 1, None)  # Blank cells have code -1, the last entry.
     for code, word in enumerate(map(_word, distinct)):
         try:
-            parsed[code] = None if word in _MISSING else parse(word)
+            parsed[code] = None if word in missing else parse(word)
         except KeyError:
             refuse(cells, codes == code, problem)
     values = pd.Series(parsed).infer_objects().take(codes).set_axis(cells.index)

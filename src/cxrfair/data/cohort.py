@@ -155,14 +155,22 @@ def _exclusions(
         yield "unknown race", images["race"].isna()
         yield f"race not {' or '.join(settings.races)}", ~images["race"].isin(settings.races)
     if settings.insurance and _records(images, "insurance"):
-        # "Private" also matches CheXpert Plus's "Private Insurance".
-        kinds = {name_key(kind).removesuffix("insurance") for kind in settings.insurance}
-        recorded = images["insurance"].dropna().unique()
-        accepted = [kind for kind in recorded if name_key(kind).removesuffix("insurance") in kinds]
+        accepted = list(_insurance_as_recorded(images, settings.insurance))
         yield "other or unknown insurance", ~images["insurance"].isin(accepted)
     yield "not labelled", ~images["labelled"]
     yield "uncertain label", (labels == -1).any(axis="columns")
     yield "blank label", labels.isna().any(axis="columns")
+
+
+def _insurance_as_recorded(images: pd.DataFrame, kinds: list[str]) -> Iterator[str]:
+    """The dataset's spellings of `kinds`. `Private` matches `Private Insurance`."""
+    recorded = images["insurance"].dropna().unique()
+    for kind in kinds:
+        matches = [own for own in recorded if name_key(own).startswith(name_key(kind))]
+        if not matches:
+            problem = unknown("insurance", kind, recorded)
+            raise UserError(f"Dataset '{images.attrs['dataset']}': {problem}")
+        yield from matches
 
 
 def _refuse_broken_download(

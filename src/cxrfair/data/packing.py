@@ -21,6 +21,7 @@ from cxrfair.data.images import load_image
 from cxrfair.data.store import MISSING, OK, UNREADABLE, pixel_file_of
 from cxrfair.errors import UserError
 from cxrfair.files import FORMAT_VERSION, read_frame, write_frame
+from cxrfair.workflow.digest import code_digest
 
 # A digest of the file as it was on disk, and one of the pixels that it gave.
 _RECORD = np.dtype([("source", "S32"), ("content", "S32")])
@@ -104,8 +105,7 @@ def _digest(content: bytes) -> bytes:
 
 def _source_digests(images: pd.DataFrame, size: int) -> Iterator[bytes]:
     """What decides an image's pixels. Its folder is left out, so a moved dataset stays packed."""
-    code = b"".join(Path(__file__).with_name(n).read_bytes() for n in ("images.py", "dicom.py"))
-    recipe = (FORMAT_VERSION, size, _digest(code))
+    recipe = (FORMAT_VERSION, size, code_digest("cxrfair.data.images:load_image"))
     for image_id, path, *stamp in images.itertuples(index=False):
         yield _digest(repr((recipe, image_id, path.rpartition(os.sep)[2], stamp)).encode())
 

@@ -1,0 +1,157 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pydicom
+import pytest
+from PIL import Image
+from pydicom import uid
+from pydicom.dataset import Dataset
+
+from cxrfair import load_image
+from cxrfair.errors import UserError
+from tests.data.dicoms import write_dicom
+
+SIDE = 64
+PICTURE = (np.add.outer(3 * np.arange(SIDE), np.arange(SIDE)) + 2).astype(np.uint8)
+PYDICOM_FILES = Path(pydicom.__file__).parent / "data" / "test_files"
+
+
+def deep(bits):
+    return np.round(PICTURE * ((2**bits - 1) / 255)).astype(np.uint16)
+
+
+def assert_shows(path, expected=PICTURE, within=1):
+    pixels = load_image(path, len(expected))
+    assert pixels.dtype == np.uint8
+    np.testing.assert_allclose(pixels.astype(float), expected, atol=within)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+def test_deep_images_show_the_same_picture(tmp_path, suffix, bits):
+    Image.fromarray(deep(bits)).save(tmp_path / f"x{suffix}")
+    assert_shows(tmp_path / f"x{suffix}", within=0)
+
+
+def test_float_and_inverted_tiffs(tmp_path):
+    Image.fromarray(PICTURE.astype(np.float32) / 255).save(tmp_path / "float.tif")
+    Image.fromarray(65535 - deep(16)).save(tmp_path / "inverted.tif", tiffinfo={262: 0})
+    assert_shows(tmp_path / "float.tif")
+    assert_shows(tmp_path / "inverted.tif")
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "P", "LA"])
+def test_colour_modes_show_the_same_picture(tmp_path, mode):
+    image = Image.fromarray(255 - PICTURE if mode == "P" else PICTURE).convert(mode)
+    if mode == "P":
+        image.putpalette([255 - index for index in range(256) for _ in "rgb"])
+    image.save(tmp_path / "x.png")
+    assert_shows(tmp_path / "x.png", within=0)
+
+
+@pytest.mark.parametrize("margins", [((0, 0), (20, 20)), ((9, 9), (0, 0))])
+def test_the_centre_is_cropped_and_never_stretched(tmp_path, margins):
+    Image.fromarray(np.pad(PICTURE, margins, constant_values=255)).save(tmp_path / "x.png")
+    assert_shows(tmp_path / "x.png", within=0)
+
+
+def test_scaling_in_the_jpeg_decoder_gives_the_mean_of_each_block(tmp_path):
+    large = np.pad(PICTURE.repeat(16, 0).repeat(16, 1), ((128, 128), (0, 0)))
+    Image.fromarray(large).save(tmp_path / "x.jpg", quality=95)
+    assert_shows(tmp_path / "x.jpg", within=2)
+
+
+def test_a_photographed_film_is_turned_upright(tmp_path):
+    exif = Image.Exif()
+    exif[274] = 6  # Turn clockwise to view.
+    Image.fromarray(np.rot90(PICTURE)).save(tmp_path / "x.jpg", exif=exif, quality=95)
+    assert_shows(tmp_path / "x.jpg", within=2)
+
+
+def lookup_table(entries, bits=12):
+    table = Dataset()
+    table.LUTDescriptor = [len(entries), 0, bits]
+    table.add_new("LUTData", "US", [int(entry) for entry in entries])
+    return [table]
+
+
+@pytest.mark.parametrize(
+    ("stored", "options"),
+    [
+        (deep(12), {}),
+        (deep(12), {"bits": 16}),
+        (deep(12), {"compression": uid.RLELossless}),
+        (deep(12), {"compression": uid.JPEG2000Lossless}),
+        (4095 - deep(12), {"photometric": "MONOCHROME1"}),
+        (4095 - deep(12), {"photometric": "MONOCHROME1", "PresentationLUTShape": "INVERSE"}),
+        (deep(10) + 1000, {"WindowCenter": [1512, 9], "WindowWidth": [1024, 9]}),
+        (
+            deep(10) + 1000,
+            {
+                "RescaleSlope": 2,
+                "RescaleIntercept": -2000,
+                "WindowCenter": 1024,
+                "WindowWidth": 2048,
+            },
+        ),
+        (deep(10).astype(np.int16) - 512, {"WindowCenter": 0, "WindowWidth": 1024}),
+        (deep(10) + 500, {"VOILUTSequence": lookup_table((np.arange(1524) - 500).clip(0) * 4)}),
+        (4095 - deep(12), {"ModalityLUTSequence": lookup_table(np.arange(4096)[::-1], 16)}),
+        (np.dstack([PICTURE] * 3), {"photometric": "RGB", "bits": 8}),
+    ],
+)
+def test_dicom_shows_the_same_picture(tmp_path, stored, options):
+    write_dicom(tmp_path / "IM0001", stored, **options)
+    assert_shows(tmp_path / "IM0001")
+
+
+def test_a_dicom_window_clips_what_lies_outside_it(tmp_path):
+    write_dicom(tmp_path / "x.dcm", PICTURE, bits=8, WindowCenter=100.5, WindowWidth=52)
+    assert_shows(tmp_path / "x.dcm", ((PICTURE - 100.0) * 5 + 127.5).clip(0, 255))
+
+
+@pytest.mark.parametrize(
+    ("compressed", "plain"),
+    [
+        ("MR_small_jpeg_ls_lossless.dcm", "MR_small.dcm"),
+        ("MR_small_bigendian.dcm", "MR_small.dcm"),
+        ("SC_rgb_jpeg_gdcm.dcm", "SC_rgb_rle.dcm"),
+    ],
+)
+def test_other_dicom_encodings(compressed, plain):
+    assert_shows(PYDICOM_FILES / compressed, load_image(PYDICOM_FILES / plain, 32), within=0)
+
+
+def test_a_missing_dicom_decoder_is_named(monkeypatch):
+    decoder = pydicom.pixels.get_decoder(uid.JPEGLosslessSV1)
+    monkeypatch.setattr(decoder, "_available", {})
+    monkeypatch.setattr(decoder, "_unavailable", {"gdcm": ("gdcm>=3.0.10",)})
+    with pytest.raises(UserError, match=r"JPEG Lossless.*gdcm"):
+        load_image(PYDICOM_FILES / "SC_rgb_jpeg_gdcm.dcm", 32)
+
+
+@pytest.mark.parametrize("name", ["x.jpg", "x.png", "x.tif", "x.dcm"])
+@pytest.mark.parametrize("share", [0, 0.1, 0.5, 0.9])
+def test_a_truncated_file_is_refused(tmp_path, name, share):
+    noise = np.random.default_rng(0).integers(0, 256, (256, 256), dtype=np.uint8)
+    path = tmp_path / name
+    write_dicom(path, noise, bits=8) if name == "x.dcm" else Image.fromarray(noise).save(path)
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    with pytest.raises(UserError, match=f"Cannot read .*{name}"):
+        load_image(path, 16)
+
+
+def test_the_content_decides_the_format(tmp_path):
+    Image.fromarray(PICTURE).save(tmp_path / "x.png")
+    assert_shows(shutil.move(tmp_path / "x.png", tmp_path / "x.dcm"), within=0)
+
+
+def test_real_full_size_images_match_their_block_means(shared):
+    paths = sorted((shared / "data/nih-full-size/images").iterdir())
+    assert len(paths) == 8
+    for path in paths:
+        first_channel = np.atleast_3d(np.asarray(Image.open(path)))[..., 0]
+        assert_shows(path, first_channel, within=0)
+        block_means = first_channel.reshape(128, 8, 128, 8).mean(axis=(1, 3))
+        assert np.abs(load_image(path, 128) - block_means).mean() < 1.5
