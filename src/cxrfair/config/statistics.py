@@ -10,3 +10,33 @@ class StatisticsSettings(Settings):
 
     old_age: float = Field(default=70, gt=0)
     """The age, in years, from which a patient is in the old group."""
+
+    intersections: bool = True
+    """Also compare combinations of groups, such as older Black women."""
+
+    adjust_for: str | None = None
+    """A column, such as `view`. Groups are compared a second time, at an equal mix of it."""
+
+    draws: int = Field(default=1000, ge=20, le=20_000)
+    """Bootstrap draws behind each interval, and permutations behind each p-value."""
+
+    seed: int = Field(default=0, ge=0)
+    """Seeds the bootstrap and the permutations."""
+
+    false_discovery_rate: float = Field(default=0.05, ge=0.001, lt=1)
+    """A disparity is claimed when its Benjamini-Hochberg adjusted p-value is at most this."""
+
+    margin: float = Field(default=0.05, gt=0, lt=1)
+    """A gap is immaterial when its whole interval is below this; 0.05 is five points."""
+
+    age_margin: float = Field(default=0.10, gt=0)
+    """The same for ΔSep10; 0.10 is a 10% change in odds per decade."""
+
+    tolerated_auc_loss: float = Field(default=0.01, ge=0, lt=1)
+    """A method that lowers ΔSep10 but clearly loses more age-adjusted AUC has levelled down."""
+
+    min_patients: int = Field(default=30, ge=2)
+    """A group with fewer positive patients, or fewer negative ones, is too small to judge."""
+
+    min_cell: int = Field(default=11, ge=1)
+    """The report hides counts below this, and figures that rest on so few patients."""

@@ -1,5 +1,6 @@
 """How well scores rank positives above negatives. A figure that is undefined is NaN."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,13 +35,13 @@ class Curve:
     @classmethod
     def from_cells(cls, weights: NDArray) -> "Curve":
         """From the total weight in each of the cells of `rank_cells`."""
-        positives, tied, above = np.split(weights, 3)
-        return cls(positives, tied, positives.cumsum(axis=0), (tied + above).cumsum(axis=0))
+        positives, tied, above = weights.reshape(3, -1, *weights.shape[1:])
+        return cls(positives, tied, _running_totals(positives), _running_totals(tied + above))
 
     @classmethod
     def of(cls, labels: ArrayLike, scores: ArrayLike) -> "Curve":
         cells, thresholds = rank_cells(labels, scores)
-        return cls.from_cells(np.bincount(cells, minlength=3 * len(thresholds)))
+        return cls.from_cells(np.bincount(cells, minlength=3 * len(thresholds)).astype(float))
 
     @property
     def pairs(self) -> NDArray:
@@ -50,7 +51,7 @@ class Curve:
     def ordered_pairs(self) -> NDArray:
         """The pairs in which the positive scores higher; a tie counts half."""
         outranking = self.false_positives - 0.5 * self.tied_negatives
-        return self.pairs - (self.positives * outranking).sum(axis=0, dtype=float)
+        return self.pairs - self._summed_over_positives(outranking)
 
     def auc(self) -> NDArray:
         return ratio(self.ordered_pairs(), self.pairs)
@@ -60,16 +61,35 @@ class Curve:
         found, alarms = self.true_positives, self.false_positives
         if prevalence is not None:
             share = np.asarray(prevalence)
-            alarms = alarms * ratio(found[-1] * (1 - share), alarms[-1] * share)
+            factor = ratio(found[-1] * (1 - share), alarms[-1] * share)
+            alarms = alarms * factor.astype(alarms.dtype)
         # Where nothing is flagged yet there is no positive either, so any divisor will do.
-        precision = found / np.maximum(found + alarms, 1e-9)
-        total = (self.positives * precision).sum(axis=0, dtype=float)
+        total = self._summed_over_positives(found / (found + alarms + 1e-30))
         return ratio(total, np.where(self.pairs > 0, found[-1], 0))
+
+    def _summed_over_positives(self, at_threshold: NDArray) -> NDArray:
+        return np.einsum("k...,k...->...", self.positives, at_threshold)
+
+
+def _running_totals(weights: NDArray, block: int = 16) -> NDArray:
+    """`cumsum` down the first axis, several times faster: it adds whole rows, block by block."""
+    totals = np.zeros((len(weights) // block + 1, block, *weights.shape[1:]), weights.dtype)
+    rows = totals.reshape(-1, *weights.shape[1:])[: len(weights)]
+    rows[:] = weights
+    for row in range(1, block):
+        totals[:, row] += totals[:, row - 1]
+    totals[1:] += totals[:-1, -1:].cumsum(axis=0)
+    return rows
 
 
 def ratio(numerator: ArrayLike, denominator: ArrayLike) -> NDArray:
     """Divide, giving NaN where the denominator is 0."""
     return np.divide(numerator, np.where(np.equal(denominator, 0), np.nan, denominator))
+
+
+def stratified_auc(curves: Sequence[Curve]) -> NDArray:
+    """The AUC over the pairs that lie within one of the curves."""
+    return ratio(sum(c.ordered_pairs() for c in curves), sum(c.pairs for c in curves))
 
 
 def auc(labels: ArrayLike, scores: ArrayLike) -> float:
@@ -87,7 +107,7 @@ def age_adjusted_auc(labels: ArrayLike, scores: ArrayLike, age: ArrayLike) -> fl
     labels, scores = np.asarray(labels), np.asarray(scores)
     bins = np.asarray(age, dtype=float) // AGE_BIN_YEARS
     curves = [Curve.of(labels[bins == b], scores[bins == b]) for b in np.unique(bins)]
-    return float(ratio(sum(c.ordered_pairs() for c in curves), sum(c.pairs for c in curves)))
+    return float(stratified_auc(curves))
 
 
 def youden_threshold(labels: ArrayLike, scores: ArrayLike) -> float:

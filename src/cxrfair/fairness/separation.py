@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from cxrfair.errors import UserError
 
 MAX_NEWTON_STEPS = 50
+TOLERANCE = 1e-5  # On the last step; the error that it leaves is about its square.
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ def separation(decisions: ArrayLike, labels: ArrayLike, age: ArrayLike) -> Separ
         rows = (labels == label) & np.isfinite(age)
         ages, level = np.unique(age[rows], return_inverse=True)
         flagged = np.bincount(level, decisions[rows], minlength=len(ages))
-        slope, reason = logistic_slopes(ages, flagged[:, None], np.bincount(level)[:, None])
+        total = np.bincount(level)
+        slope, reason = logistic_slopes(ages, flagged[None, :, None], total[None, :, None])
         slopes.append(float(slope[0]))
         if reason[0]:
             notes.append(f"{name}: {reason[0]}")
@@ -58,12 +60,15 @@ def separation(decisions: ArrayLike, labels: ArrayLike, age: ArrayLike) -> Separ
 
 
 def logistic_slopes(ages: NDArray, flagged: NDArray, total: NDArray) -> tuple[NDArray, NDArray]:
-    """Fit every column of counts by age at once. Return the slopes, and the reason for each NaN."""
-    reasons = _why_no_fit(ages[:, None], flagged, total)
+    """Fit many weightings at once. Return their slopes, and the reason for each NaN.
+
+    The counts are strata by ages by weightings. Each stratum has an intercept of its own.
+    """
+    reasons = _why_no_fit(ages[:, None], flagged.sum(axis=0), total.sum(axis=0))
     slopes = np.full(len(reasons), np.nan)
     fits = reasons == ""
     if fits.any():
-        slopes[fits] = _newton(ages[:, None], flagged[:, fits], total[:, fits])
+        slopes[fits] = _newton(ages[:, None], flagged[..., fits], total[..., fits])
     return slopes, np.where(fits & np.isnan(slopes), "the fit did not converge", reasons)
 
 
@@ -82,20 +87,28 @@ def _why_no_fit(ages: NDArray, flagged: NDArray, total: NDArray) -> NDArray:
 
 
 def _newton(ages: NDArray, flagged: NDArray, total: NDArray) -> NDArray:
-    rate = flagged.sum(axis=0, dtype=float) / total.sum(axis=0, dtype=float)
-    log_odds = np.broadcast_to(np.log(rate / (1 - rate)), total.shape)
-    slope = np.zeros(len(rate))
+    def in_stratum(amount: NDArray, weight: NDArray) -> NDArray:
+        return amount.sum(axis=1, keepdims=True) / (weight.sum(axis=1, keepdims=True) + 1e-300)
+
+    def overall(amount: NDArray, weight: NDArray) -> NDArray:
+        return amount.sum(axis=(0, 1)) / weight.sum(axis=(0, 1))
+
+    rate = in_stratum(flagged, total)
+    # A stratum whose decisions are all alike says nothing about the slope.
+    mixed = (rate > 0) & (rate < 1)
+    flagged, total, rate = flagged * mixed, total * mixed, np.where(mixed, rate, 0.5)
+    log_odds, slope = np.log(rate / (1 - rate)), np.zeros(total.shape[-1])
     with np.errstate(all="ignore"):
         for _ in range(MAX_NEWTON_STEPS):
             chance = 1 / (1 + np.exp(-log_odds))
-            residual, weight = flagged - total * chance, total * chance * (1 - chance)
-            centred = ages - (weight * ages).sum(axis=0) / weight.sum(axis=0)
-            step = (residual * centred).sum(axis=0) / (weight * centred**2).sum(axis=0)
-            change = residual.sum(axis=0) / weight.sum(axis=0) + step * centred
-            # A full step can overshoot, so its mean square change in log-odds is capped.
-            size = np.sqrt((weight * change**2).sum(axis=0) / weight.sum(axis=0))
+            residual, weight = flagged - total * chance, total * (chance * (1 - chance))
+            centred = ages - in_stratum(weight * ages, weight)
+            step = overall(residual * centred, weight * centred**2)
+            change = in_stratum(residual, weight) + step * centred
+            # A full step can overshoot, so its root mean square change in log-odds is capped.
+            size = np.sqrt(overall(weight * change**2, weight))
             damping = 1 / np.maximum(size, 1)
             slope, log_odds = slope + damping * step, log_odds + damping * change
-            if not (size > 1e-7).any():
+            if not (size > TOLERANCE).any():
                 break
-    return np.where(size <= 1e-7, slope, np.nan)
+    return np.where(size <= TOLERANCE, slope, np.nan)
