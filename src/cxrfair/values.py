@@ -118,9 +118,7 @@ def parse_numbers(cells: pd.Series) -> pd.Series:
     text = cells.astype("str").str.strip().str.lower()
     text = text.mask(text.isin(_MISSING)).str.replace(",", ".").str.replace("−", "-")
     percent = text.str.endswith("%")
-    text = text.str.rstrip("% \u00a0\u202f")
-    readable = text.where(text.str.fullmatch(_NUMBER))
-    numbers = readable.astype("float64[pyarrow]").astype(float)
+    numbers = _plain_numbers(text.str.rstrip("% \u00a0\u202f"))
     if (bad := text.notna() & ~np.isfinite(numbers)).any():
         refuse(cells, bad, "is not a number. Write it like 0.25, or leave it blank.")
     return numbers.mask(percent, numbers / 100)
@@ -136,7 +134,10 @@ def parse_labels(cells: pd.Series) -> pd.Series:
 def parse_ages(cells: pd.Series, *, keep_implausible: bool = False) -> pd.Series:
     """Years, from `58`, `58,5`, `058Y`, `018M`, `90+` or `>89`."""
     problem = "is not an age. Give years, like 58, 058Y or 90+."
-    ages = _parse_each(cells, _years, problem).astype(float)
+    ages = _plain_numbers(cells.astype("str").str.replace(",", "."))
+    ages = ages.mask(
+        ages.isna(), _parse_each(cells.where(ages.isna()), _years, problem).astype(float)
+    )
     if not keep_implausible and (bad := is_implausible(ages)).any():
         refuse(cells, bad, f"is not an age of 0 to {OLDEST_PLAUSIBLE_AGE} years. Fix or blank it.")
     return ages
@@ -175,6 +176,11 @@ def translate(cells: pd.Series, meanings: Mapping[str, str | None]) -> pd.Series
     return cells.replace(
         {cell: by_word[_word(cell)] for cell in cells.dropna().unique() if _word(cell) in by_word}
     )
+
+
+def _plain_numbers(text: pd.Series) -> pd.Series:
+    """NaN for whatever is not written like `-1.5e3`."""
+    return text.where(text.str.fullmatch(_NUMBER)).astype("float64[pyarrow]").astype(float)
 
 
 def _word(cell: object) -> str:

@@ -1,12 +1,14 @@
 import shutil
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pydicom
 import pytest
 from PIL import Image
 from pydicom import uid
 from pydicom.dataset import Dataset
+from pydicom.encaps import encapsulate
 
 from cxrfair import load_image
 from cxrfair.errors import UserError
@@ -123,12 +125,31 @@ def test_other_dicom_encodings(compressed, plain):
     assert_shows(PYDICOM_FILES / compressed, load_image(PYDICOM_FILES / plain, 32), within=0)
 
 
-def test_a_missing_dicom_decoder_is_named(monkeypatch):
-    decoder = pydicom.pixels.get_decoder(uid.JPEGLosslessSV1)
-    monkeypatch.setattr(decoder, "_available", {})
-    monkeypatch.setattr(decoder, "_unavailable", {"gdcm": ("gdcm>=3.0.10",)})
-    with pytest.raises(UserError, match=r"JPEG Lossless.*gdcm"):
-        load_image(PYDICOM_FILES / "SC_rgb_jpeg_gdcm.dcm", 32)
+def write_compressed(path, syntax, frame):
+    write_dicom(path, deep(12))
+    dataset = pydicom.dcmread(path)
+    dataset.PixelData = encapsulate([frame])
+    dataset.file_meta.TransferSyntaxUID = syntax
+    dataset.save_as(path)
+
+
+@pytest.mark.parametrize(
+    ("syntax", "lossless"), [(uid.JPEGLosslessSV1, True), (uid.JPEGExtended12Bit, False)]
+)
+def test_12_bit_jpeg_in_dicom(tmp_path, syntax, lossless):
+    level = 1 if lossless else 99
+    frame = imagecodecs.jpeg8_encode(deep(12), level, lossless=lossless, bitspersample=12)
+    write_compressed(tmp_path / "x.dcm", syntax, frame)
+    assert_shows(tmp_path / "x.dcm")
+    write_compressed(tmp_path / "x.dcm", syntax, frame[: len(frame) // 2])
+    with pytest.raises(UserError, match="cut short"):
+        load_image(tmp_path / "x.dcm", 16)
+
+
+def test_a_missing_dicom_decoder_is_named(tmp_path):
+    write_compressed(tmp_path / "x.dcm", uid.MPEG4HP41, b"video")
+    with pytest.raises(UserError, match=r"MPEG-4 AVC.*not supported"):
+        load_image(tmp_path / "x.dcm", 32)
 
 
 @pytest.mark.parametrize("name", ["x.jpg", "x.png", "x.tif", "x.dcm"])

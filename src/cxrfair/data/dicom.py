@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import pydicom
 from PIL import Image
-from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi_lut
+from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi_lut, pixel_array
 from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
+from cxrfair.data.dicom_codecs import CODECS, PLUGIN
 from cxrfair.data.images import is_dicom, stored_range, to_8_bit
 
 
@@ -22,7 +23,8 @@ def picture(path: Path | str) -> Image.Image:
         )
     if int(dataset.get("NumberOfFrames") or 1) > 1:
         raise ValueError("it has several frames, and a radiograph has one")
-    stored = dataset.pixel_array
+    plugin = PLUGIN if dataset.file_meta.TransferSyntaxUID in CODECS else ""
+    stored = pixel_array(dataset, decoding_plugin=plugin)
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
         stored = apply_color_lut(stored, dataset)
     if stored.ndim == 3:

@@ -1,0 +1,36 @@
+"""A pydicom plugin for the kinds of JPEG that Pillow lacks: lossless, 12-bit and JPEG-LS.
+
+pydicom's own plugins for them need a GPL library, or one that aborts the whole process on a
+damaged file. This one uses imagecodecs (BSD), which raises an error instead.
+"""
+
+import imagecodecs
+from pydicom import uid
+from pydicom.pixels import get_decoder
+from pydicom.pixels.decoders.base import DecodeRunner
+
+PLUGIN = "imagecodecs"
+CODECS = {
+    uid.JPEGExtended12Bit: imagecodecs.jpeg8_decode,
+    uid.JPEGLossless: imagecodecs.jpeg8_decode,
+    uid.JPEGLosslessSV1: imagecodecs.jpeg8_decode,
+    uid.JPEGLSLossless: imagecodecs.jpegls_decode,
+    uid.JPEGLSNearLossless: imagecodecs.jpegls_decode,
+}
+_END_OF_IMAGE = b"\xff\xd9"
+
+
+def is_available(syntax: uid.UID) -> bool:
+    return syntax in CODECS
+
+
+def decode_frame(frame: bytes, runner: DecodeRunner) -> bytes:
+    if _END_OF_IMAGE not in frame[-16:]:  # The JPEG decoder would fill in the rest with grey.
+        raise ValueError("the compressed picture is cut short")
+    pixels = CODECS[runner.transfer_syntax](frame)
+    runner.set_option("planar_configuration", 0)
+    return pixels.astype(f"<u{runner.bits_allocated // 8}").tobytes()
+
+
+for _syntax in CODECS:
+    get_decoder(_syntax).add_plugin(PLUGIN, (__name__, decode_frame.__name__))
