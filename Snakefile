@@ -19,6 +19,13 @@ if CONFIG.age_study:
     include: "workflow/rules/age_results.smk"
 
 
+if CONFIG.head_study:
+
+    include: "workflow/rules/head_backbones.smk"
+    include: "workflow/rules/head_mitigation.smk"
+    include: "workflow/rules/head_results.smk"
+
+
 rule all:
     input:
         TABLES,

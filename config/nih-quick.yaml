@@ -19,8 +19,25 @@ age_study:
   methods: [erm, resampled, adversarial, jtt, groupdro, slope, slope_no_affinity, slope_no_coverage]
   seeds: [0, 1]
   training:
-    network: {architecture: resnet18.a1_in1k, image_size: 64}
+    network: &resnet {architecture: resnet18.a1_in1k, image_size: 64}
     epochs: 4
+
+head_study:
+  dataset: nih
+  findings: [Pleural Effusion, Atelectasis, Infiltration]
+  seeds: [0, 1]
+  backbones:
+    densenet:
+      network: {architecture: densenet121.tv_in1k, image_size: 128}
+      label: DenseNet-121 (ImageNet)
+    resnet: {network: *resnet, label: ResNet-18 (ImageNet)}
+  retraining: [weighted, adversarial, augmented, active]
+  training:
+    network: *resnet
+    epochs: 3
+    learning_rate: 1.0e-3
+  active_learning: {start: 1200, per_round: 400, rounds: 3}
+  operating_point: {among: {sex: Female}, by: age}
 
 compute:
   threads: 1

@@ -3,6 +3,7 @@ name: test
 
 datasets:
   site_a: {reader: phantom, site: a, patients: 400, image_size: 32}
+  site_b: {reader: phantom, site: b, patients: 200, image_size: 32}
 
 age_study:
   tasks:
@@ -10,10 +11,26 @@ age_study:
   gammas: [4]
   methods: [erm, slope]
   seeds: [0]
-  training:
-    network: {architecture: small, image_size: 32}
+  training: &training
+    network: &small {architecture: small, image_size: 32}
     epochs: 3
     batch_size: 32
+
+head_study:
+  dataset: site_a
+  external_datasets: [site_b]
+  findings: [Edema, Pleural Effusion]
+  finding_rule: {min_auc: 0}
+  seeds: [0]
+  backbones:
+    pretrained: {network: *small, train_on: site_b}
+  heads: [xgboost]
+  retraining: [active]
+  combined: [xgboost_adversarial, xgboost_augmented, xgboost_active]
+  head_settings:
+    xgboost: {n_estimators: 20, reg_alpha: 0}
+  training: *training
+  active_learning: {rounds: 2}
 
 compute:
   threads: 1

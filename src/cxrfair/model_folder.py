@@ -24,8 +24,9 @@ class Blueprint(BaseModel, frozen=True):
 
     architecture: str
     image_size: int
-    mean: float = 127.5
-    std: float = 64.0
+    mean: tuple[float, ...] = (127.5,)
+    """One per input channel. Only a user's colour checkpoint has three."""
+    std: tuple[float, ...] = (64.0,)
 
 
 class Exposure(BaseModel, frozen=True):
@@ -34,6 +35,20 @@ class Exposure(BaseModel, frozen=True):
     population: str
     split: dict[str, Any] | None = None
     """None if any of its patients may have been used."""
+
+    @classmethod
+    def of(cls, notes: Mapping[Any, Any]) -> "Exposure":
+        """From the `attrs` of a splits table."""
+        return cls(population=notes["population"], split=notes["split"])
+
+    def includes_test_patients_of(self, other: "Exposure") -> bool:
+        """Test sets of one split seed are nested, so a smaller one is safe too."""
+        then, now = self.split, other.split
+        if self.population != other.population or then is None or now is None:
+            return False
+        if then["official"] or now["official"]:
+            return then["official"] != now["official"]
+        return then["seed"] != now["seed"] or then["test_fraction"] < now["test_fraction"]
 
 
 class ModelInfo(BaseModel):
@@ -47,11 +62,23 @@ class ModelInfo(BaseModel):
     thresholds: dict[str, float | None] = {}
     operating_points: list[float] | None = None
     """TorchXRayVision's rescaling: the probability, per finding, that becomes a score of 0.5."""
+    classifier: dict[str, Any] | None = None
+    """A head's classifier: its `name` and `settings`. None for the backbone's own last layer."""
     trained_on: list[Exposure] = []
     synthetic: bool = False
     method: str = ""
     details: dict[str, Any] = {}
     """Settings and measurements, for the model card."""
+
+    def refuse_test_patients(self, notes: Mapping[Any, Any], folder: Path) -> None:
+        """Stop if cxrfair trained this model on test patients of the splits table with `notes`."""
+        for exposure in self.trained_on:
+            if exposure.includes_test_patients_of(Exposure.of(notes)):
+                raise UserError(
+                    f"The model in {folder} was trained on {exposure.population} with the split "
+                    f"{exposure.split}, so it has seen patients that are now in the test set. "
+                    "Use that split, or another model."
+                )
 
     def provenance(self) -> dict[str, Any]:
         """What a predictions table notes about the model that made it."""
@@ -98,7 +125,8 @@ def _model_card(info: ModelInfo) -> str:
     facts = {
         "network": info.blueprint.architecture,
         "method": info.method,
-        "trained_on": [exposure.population for exposure in info.trained_on],
+        "trained_on": sorted({exposure.population for exposure in info.trained_on}),
+        **({"classifier": info.classifier} if info.classifier else {}),
         "findings": info.findings,
         "thresholds": info.thresholds,
         **info.details,
@@ -106,6 +134,8 @@ def _model_card(info: ModelInfo) -> str:
     paragraphs = [
         "# Model card",
         "**Trained on synthetic images. It says nothing about real patients.**" * info.synthetic,
+        "**It holds the embeddings and labels of its training images. Treat it as patient data.**"
+        * ((info.classifier or {}).get("name") == "knn"),
         "A research model for frontal chest X-rays. It is not a medical device. Its accuracy and "
         "fairness were measured only on the study's test patients, in that study's report: "
         "check them on your own with `cxrfair audit`.",

@@ -11,6 +11,7 @@ from snakemake.settings.types import DeploymentMethod
 from cxrfair.config.root import load_config
 from cxrfair.errors import UserError
 from cxrfair.workflow.age_plan import AgePlan
+from cxrfair.workflow.head_plan import HeadPlan
 from cxrfair.workflow.plan import Plan
 from cxrfair.workflow.resources import Hardware, local_gpu_count, local_memory_mb, needs
 from cxrfair.workflow.steps import RUN_STEP, Steps
@@ -19,6 +20,7 @@ try:
     CONFIG = load_config(config)
     PLAN = Plan(CONFIG)
     AGE = CONFIG.age_study and AgePlan(PLAN, CONFIG.age_study)
+    HEADS = CONFIG.head_study and HeadPlan(PLAN, CONFIG.head_study, AGE)
     DATASET_TABLES = {name: PLAN.dataset_tables(name) for name in CONFIG.used_datasets}
 except UserError as error:
     raise WorkflowError(str(error)) from None
@@ -54,6 +56,8 @@ wildcard_constraints:
     dataset="[^/]+",
     task="[^/]+",
     method="[^/]+",
+    backbone="[^/]+",
+    encoder="[^/]+",
     key="[^/]+",
     gamma="[^/]+",
     size=r"\d+",

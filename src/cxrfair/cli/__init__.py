@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from cxrfair.cli.audit import audit
 from cxrfair.errors import UserError
 
 app = typer.Typer(
@@ -12,6 +13,12 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+app.command()(audit)
+
+
+@app.callback()
+def _group() -> None:
+    """Without a callback, Typer would run a lone command without its name."""
 
 
 def main() -> None:

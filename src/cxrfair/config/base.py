@@ -21,7 +21,7 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 Item = TypeVar("Item")
 
 
-def _no_repeats(items: list[Item]) -> list[Item]:
+def no_repeats(items: list[Item]) -> list[Item]:
     for position, item in enumerate(items):
         if item in items[:position]:
             raise ValueError(f"{item} is listed twice.")
@@ -29,7 +29,7 @@ def _no_repeats(items: list[Item]) -> list[Item]:
 
 
 # One axis of a grid. A repeated seed would count twice in a mean.
-Unique = Annotated[list[Item], Field(min_length=1), AfterValidator(_no_repeats)]
+Unique = Annotated[list[Item], Field(min_length=1), AfterValidator(no_repeats)]
 
 
 class Settings(BaseModel):

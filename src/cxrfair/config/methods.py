@@ -11,15 +11,20 @@ from cxrfair.errors import unknown
 from cxrfair.plugins import source_file
 
 
-class MethodEntry(Settings):
-    """Changes a built-in method, or defines a new one. Other keys are the method's settings."""
+class Entry(Settings):
+    """A named method or head in the config."""
 
     model_config = ConfigDict(extra="allow")
 
     class_: str | None = Field(default=None, alias="class")
-    """A built-in method to vary, or your own class as `path/to/file.py:ClassName`."""
+    """A built-in one to vary, or your own class as `path/to/file.py:ClassName`."""
     label: str | None = None
     """The name shown in tables and figures."""
+
+
+class MethodEntry(Entry):
+    """Changes a built-in method, or defines a new one. Other keys are the method's settings."""
+
     training: dict[str, Any] = {}
     """Training settings in which this method differs from its study."""
 
@@ -67,6 +72,13 @@ class AdversarySettings(Settings):
     """Width of the adversary's hidden layer."""
 
 
+class ExtraCopies(Settings):
+    """Targeted augmentation."""
+
+    copies: int = Field(default=1, ge=1)
+    """Extra augmented copies of each image in the groups that do worst on validation."""
+
+
 class SlopeSettings(Settings):
     """The slope penalty."""
 
@@ -105,24 +117,36 @@ AGE_METHODS = {
     "slope_no_coverage": BuiltIn(_SLOPE, "Without coverage", SlopeSettings, {"coverage": "none"}),
 }
 
+RETRAINING_METHODS = {
+    "plain": BuiltIn(ERM, "Plain training"),
+    "weighted": BuiltIn(f"{_METHODS}.weighted:WeightedSampling", "Weighted sampling"),
+    "adversarial": BuiltIn(
+        f"{_METHODS}.group_adversary:GroupAdversary", "Adversarial", AdversarySettings
+    ),
+    "augmented": BuiltIn(f"{_METHODS}.targeted:TargetedAugmentation", "Augmentation", ExtraCopies),
+    "active": BuiltIn(ERM, "Active (uncertainty)"),
+    "active_diversity": BuiltIn(ERM, "Active (diversity)"),
+    "active_random": BuiltIn(ERM, "Active (random)"),
+}
+
 
 def resolve(
-    name: str, entries: Mapping[str, MethodEntry], built_in: Mapping[str, BuiltIn]
+    name: str, entries: Mapping[str, Entry], built_in: Mapping[str, BuiltIn], noun: str = "method"
 ) -> tuple[Component, str]:
     """The class with its checked settings, and the label, of the method called `name`."""
     if name not in entries and name not in built_in:
-        raise ValueError(unknown("method", name, [*built_in, *entries]))
-    entry = entries.get(name, MethodEntry())
+        raise ValueError(unknown(noun, name, [*built_in, *entries]))
+    entry = entries.get(name, Entry())
     kind, given = entry.class_ or name, entry.model_extra or {}
     if ":" in kind:
         source_file(kind)
         return Component(reference=kind, settings=given), entry.label or name
     if kind not in built_in:
-        raise ValueError(f"{unknown('method', kind, built_in)} A new method needs a `class`.")
+        raise ValueError(f"{unknown(noun, kind, built_in)} A new {noun} needs a `class`.")
     known = built_in[kind]
     try:
         settings = known.settings.model_validate({**known.preset, **given})
     except ValidationError as error:
-        raise ValueError(f"method {name}: {explain(error)}") from None
+        raise ValueError(f"{noun} {name}: {explain(error)}") from None
     component = Component(reference=known.reference, settings=settings.model_dump(mode="json"))
     return component, entry.label or (known.label if kind == name else name)

@@ -8,8 +8,9 @@ from typing import Any, Self
 from pydantic import ValidationError, model_validator
 
 from cxrfair.config.age_study import AgeStudySettings
-from cxrfair.config.base import Name, Settings, explain
+from cxrfair.config.base import Name, Settings, explain, updated
 from cxrfair.config.data import CohortSettings, DatasetSettings
+from cxrfair.config.head_study import HeadStudySettings
 from cxrfair.config.splits import SplitSettings
 from cxrfair.config.statistics import StatisticsSettings
 from cxrfair.config.training import ComputeSettings
@@ -33,6 +34,8 @@ class Config(Settings):
     """How patients are divided."""
     age_study: AgeStudySettings | None = None
     """The age study. Leave it out to skip it."""
+    head_study: HeadStudySettings | None = None
+    """The head study. Leave it out to skip it."""
     statistics: StatisticsSettings = StatisticsSettings()
     """How groups are formed and compared."""
     compute: ComputeSettings = ComputeSettings()
@@ -40,17 +43,39 @@ class Config(Settings):
 
     @model_validator(mode="after")
     def _studies_use_known_datasets(self) -> Self:
-        if not self.age_study:
+        if not (self.age_study or self.head_study):
             raise ValueError("There is nothing to run. Add an age_study or a head_study.")
-        for name in self.used_datasets:
+        for name in [*self.used_datasets, *(self.head_study.cohort if self.head_study else [])]:
             if name not in self.datasets:
                 raise ValueError(unknown("dataset", name, self.datasets))
+        return self
+
+    @model_validator(mode="after")
+    def _head_study_fits_the_rest(self) -> Self:
+        heads, ages = self.head_study, self.age_study
+        if not heads:
+            return self
+        for dataset in heads.cohort:
+            updated(self.cohort, heads.cohort[dataset])
+        for name, backbone in heads.backbones.items():
+            if (model := backbone.age_model) and not (
+                ages
+                and model.task < len(ages.tasks)
+                and model.method in ages.methods
+                and model.gamma in ages.gammas
+                and model.seed in ages.seeds
+                and heads.split_seed in ages.split_seeds
+            ):
+                raise ValueError(
+                    f"Backbone {name} needs the age study to run {model}, with split seed "
+                    f"{heads.split_seed}. Add those to age_study, or name another model."
+                )
         return self
 
     @property
     def used_datasets(self) -> list[str]:
         names = [task.dataset for task in self.age_study.tasks] if self.age_study else []
-        return list(dict.fromkeys(names))
+        return list(dict.fromkeys(names + (self.head_study.datasets if self.head_study else [])))
 
     @property
     def results(self) -> Path:

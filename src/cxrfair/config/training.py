@@ -20,6 +20,8 @@ class NetworkSettings(Settings):
     """Start from the published weights. `small` has none."""
     checkpoint: Path | None = None
     """Start from this state dict or cxrfair model folder instead. Every weight must match."""
+    outputs: list[str] = []
+    """The finding of each output of a checkpoint's last layer, to keep that as its own head."""
     image_size: int = Field(default=224, ge=16, le=2048)
     """Side of the input, in pixels. TorchXRayVision models use their own."""
 
@@ -34,6 +36,14 @@ class NetworkSettings(Settings):
         if architecture.startswith(XRV_PREFIX):
             return {**given, "image_size": 512 if "res512" in architecture else 224}
         return given
+
+    @model_validator(mode="after")
+    def _checkpoint_is_usable(self) -> Self:
+        if self.outputs and not self.checkpoint:
+            raise ValueError("`outputs` describes a checkpoint, but none is set.")
+        if self.checkpoint and self.architecture.startswith(XRV_PREFIX):
+            raise ValueError("TorchXRayVision models take their weights from its own cache.")
+        return self
 
     @property
     def has_weights(self) -> bool:

@@ -21,7 +21,7 @@ from cxrfair.reporting.age_tables import (
 )
 from cxrfair.reporting.notes import source_notes
 from cxrfair.reporting.summaries import read_summaries, why_empty
-from cxrfair.reporting.typeset import percent
+from cxrfair.reporting.typeset import decimal, percent
 
 METHOD_COLOURS = {
     "erm": style.BLACK,
@@ -76,7 +76,7 @@ def draw_difficulty(frame: pd.DataFrame, paths: list[Path]) -> None:
         for axes, panel in _panels(figure, frame):
             for label, bins in panel.groupby("label"):
                 _, colour, marker = _LABELS[label]
-                r_bins, r_images = (_signed(bins[name].iloc[0]) for name in ("r_bins", "r_images"))
+                r_bins, r_images = (decimal(bins[name].iloc[0]) for name in ("r_bins", "r_images"))
                 axes.errorbar(
                     bins["age"], bins["difficulty"], bins["sem"],
                     fmt=marker, color=colour, markersize=3, elinewidth=0.7,
@@ -89,10 +89,6 @@ def draw_difficulty(frame: pd.DataFrame, paths: list[Path]) -> None:
                 axes.set_ylabel("Difficulty |p − y|")
         handles = [Line2D([], [], color=c, marker=m, label=text) for text, c, m in _LABELS.values()]
         figure.legend(handles=handles, loc="outside upper center", ncols=2)
-
-
-def _signed(r: float) -> str:
-    return percent(r / 100, digits=2)
 
 
 def draw_shift(frame: pd.DataFrame, paths: list[Path]) -> None:

@@ -3,6 +3,7 @@
 import pandas as pd
 
 SYNTHETIC = "Synthetic data: these results say nothing about real patients."
+SEEN = "† The backbone was trained on this dataset, so its test images are not new to it."
 
 
 def source_notes(frame: pd.DataFrame) -> list[str]:

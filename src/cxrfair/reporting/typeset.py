@@ -180,6 +180,10 @@ def percent(value: float, error: float = math.nan, digits: int = 1) -> str:
     return text if math.isnan(error) else f"{text} ± {100 * error:.{digits}f}"
 
 
+def decimal(value: float, digits: int = 2) -> str:
+    return percent(value / 100, digits=digits)
+
+
 def ranked(
     values: Sequence[float], errors: Sequence[float], *, highest: bool = False, digits: int = 2
 ) -> list[Cell]:

@@ -10,10 +10,10 @@ from cxrfair.config.methods import ERM, Component
 from cxrfair.config.training import ComputeSettings, TrainingSettings
 from cxrfair.files import read_frame, write_frame
 from cxrfair.predictions import choose_thresholds
-from cxrfair.training.batches import infer, probabilities
+from cxrfair.training.batches import infer, open_images, probabilities
 from cxrfair.training.checkpoints import load_state, save_state
 from cxrfair.training.device import claim_device
-from cxrfair.training.runs import Run, open_images
+from cxrfair.training.runs import Run
 
 
 def warm_up(
@@ -30,7 +30,7 @@ def warm_up(
 ) -> None:
     """Train one ERM epoch, then record how hard it finds each training image."""
     table = read_frame(splits)
-    images = open_images(table, findings_in(table.columns), index, compute)
+    images = open_images(table, findings_in(table.columns), index, compute.stage_dir)
     with claim_device(compute.device, settings.precision) as device:
         erm = Component(reference=ERM)
         run = Run(images, index, weights, settings, erm, seed, device, compute, recipe)
@@ -70,7 +70,7 @@ def train(
     recipe: str,
 ) -> None:
     table = read_frame(splits)
-    images = open_images(table, findings_in(table.columns), index, compute)
+    images = open_images(table, findings_in(table.columns), index, compute.stage_dir)
     training = images.split(TRAIN)
     after_warmup = pd.merge(read_frame(difficulty), read_frame(affinity), on="image_id")
     by_image = after_warmup.set_index("image_id").loc[training.table["image_id"]]
@@ -82,7 +82,5 @@ def train(
         trainer = run.trainer(training)
         if trainer.method.continues_warmup:
             trainer.restore(load_state(warmup))
-        checkpoint = run.checkpoint(trainer, model.with_name("resume.pt"))
-        trainer.run(checkpoint)
-        trainer.finish(checkpoint)
-        run.save(trainer, model, predictions, history)
+        run.complete(trainer, model.with_name("resume.pt"))
+        run.save(trainer, model, predictions, history, trainer.progress.history)

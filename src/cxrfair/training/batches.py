@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ import torch
 from torch import Tensor
 
 from cxrfair.columns import label_column
+from cxrfair.data.staging import open_pixels
+from cxrfair.data.store import ImageStore
 from cxrfair.training.augmentation import augment
 from cxrfair.training.device import Device
 from cxrfair.training.network import Network
@@ -45,6 +48,13 @@ class Images:
 
     def split(self, *names: str) -> "Images":
         return self.subset(self.table["split"].isin(names))
+
+
+def open_images(
+    table: pd.DataFrame, findings: list[str], index: Path, stage_dir: str | None = None
+) -> Images:
+    store = ImageStore(index)
+    return Images(table, findings, open_pixels(store, stage_dir), store.rows(table["image_id"]))
 
 
 def stream(pixels: np.ndarray, batches: Iterable[np.ndarray], device: Device) -> Iterator[Tensor]:

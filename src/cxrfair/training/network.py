@@ -22,14 +22,19 @@ from cxrfair.model_folder import (
 class Network(nn.Module):
     """Maps grey levels from 0 to 255, shaped (n, 1, size, size), to logits and features."""
 
+    mean: Tensor
+    std: Tensor
+
     def __init__(self, blueprint: Blueprint, outputs: int) -> None:
         super().__init__()
         self.blueprint = blueprint
         self.backbone, self.feature_count = _build_backbone(blueprint)
         self.head = nn.Linear(self.feature_count, outputs) if outputs else None
+        for name, values in (("mean", blueprint.mean), ("std", blueprint.std)):
+            self.register_buffer(name, torch.tensor(values).view(-1, 1, 1), persistent=False)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        scaled = (images.float() - self.blueprint.mean) / self.blueprint.std
+        scaled = (images - self.mean) / self.std
         features = self.backbone(scaled.to(memory_format=torch.channels_last)).float()
         # In bfloat16, thousands of images would share each logit.
         with torch.autocast(images.device.type, enabled=False):
@@ -42,7 +47,7 @@ class Network(nn.Module):
 def _build_backbone(blueprint: Blueprint) -> tuple[nn.Module, int]:
     if blueprint.architecture == SMALL_NETWORK:
         return _small_backbone()
-    backbone = timm_model(blueprint.architecture, blueprint.image_size, num_classes=0)
+    backbone = timm_backbone(blueprint)
     return backbone, getattr(backbone, "head_hidden_size", None) or backbone.num_features
 
 
@@ -58,14 +63,16 @@ def _small_backbone() -> tuple[nn.Module, int]:
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten()), widths[-1]
 
 
-def timm_model(architecture: str, image_size: int, **options: Any) -> Any:
-    """A timm model for grey images, sized to them if its input is fixed, as a transformer's is."""
+def timm_backbone(blueprint: Blueprint, **options: Any) -> Any:
+    """A timm model without its classifier, resized if its input is fixed, as a ViT's is."""
     import timm  # Slow to import, so the small network does without.
 
-    defaults = timm.get_pretrained_cfg(architecture)
+    defaults = timm.get_pretrained_cfg(blueprint.architecture)
     if defaults and defaults.fixed_input_size:
-        options["img_size"] = image_size
-    return timm.create_model(architecture, **{"in_chans": 1, **options})
+        options["img_size"] = blueprint.image_size
+    return timm.create_model(
+        blueprint.architecture, in_chans=len(blueprint.mean), num_classes=0, **options
+    )
 
 
 def save_network(network: Network, info: ModelInfo, folder: Path) -> None:

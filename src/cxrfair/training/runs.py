@@ -12,7 +12,6 @@ from cxrfair import plugins
 from cxrfair.columns import TEST, TRAIN, VALIDATION
 from cxrfair.config.methods import Component
 from cxrfair.config.training import ComputeSettings, TrainingSettings
-from cxrfair.data.staging import open_pixels
 from cxrfair.data.store import ImageStore
 from cxrfair.files import write_text
 from cxrfair.model_folder import Blueprint, Exposure, ModelInfo, read_info
@@ -24,14 +23,6 @@ from cxrfair.training.network import Network, load_network, save_network
 from cxrfair.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
-
-
-def open_images(
-    table: pd.DataFrame, findings: list[str], index: Path, compute: ComputeSettings
-) -> Images:
-    store = ImageStore(index)
-    pixels = open_pixels(store, compute.stage_dir)
-    return Images(table, findings, pixels, store.rows(table["image_id"]))
 
 
 @dataclass(frozen=True)
@@ -62,14 +53,28 @@ class Run:
     def checkpoint(self, trainer: Trainer, path: Path) -> Checkpoint:
         """One that fits only this recipe, these images and labels, and these starting weights."""
         seen = pd.concat([trainer.training.table, trainer.validation.table])
-        stamp = hashlib.sha256(self.recipe.encode())
+        stamp = hashlib.sha256(f"{self.recipe}{self.images.findings}".encode())
         stamp.update(seen.to_csv(index=False).encode())
         stamp.update(ImageStore(self.index).fingerprint(seen["image_id"]).encode())
         for weight in trainer.network.state_dict().values():
             stamp.update(weight.cpu().numpy().tobytes())
         return Checkpoint(path, stamp.hexdigest(), self.compute.checkpoint_seconds)
 
-    def save(self, trainer: Trainer, model: Path, predictions: Path, history: Path) -> None:
+    def complete(self, trainer: Trainer, resume: Path) -> Trainer:
+        """Train to the end, from the checkpoint at `resume` if it fits."""
+        checkpoint = self.checkpoint(trainer, resume)
+        trainer.run(checkpoint)
+        trainer.finish(checkpoint)
+        return trainer
+
+    def save(
+        self,
+        trainer: Trainer,
+        model: Path,
+        predictions: Path,
+        history: Path,
+        curve: list[dict[str, float]],
+    ) -> None:
         """Score the held-out images, and write the finished run's files."""
         held_out = self.images.split(VALIDATION, TEST)
         scores = probabilities(infer(trainer.network, held_out, self.device)[0])
@@ -80,7 +85,7 @@ class Run:
             blueprint=trainer.network.blueprint,
             findings=held_out.findings,
             thresholds=thresholds,
-            trained_on=[*inherited, Exposure(population=notes["population"], split=notes["split"])],
+            trained_on=[*inherited, Exposure.of(notes)],
             synthetic=notes["synthetic"],
             method=self.method.reference.rpartition(":")[2],
             details={
@@ -95,7 +100,7 @@ class Run:
             },
         )
         save_network(trainer.network, info, model)
-        write_text(pd.DataFrame(progress.history).to_csv(index=False), history)
+        write_text(pd.DataFrame(curve).to_csv(index=False), history)
         write_predictions(held_out.table, scores, thresholds, predictions, **info.provenance())
 
     def _initial_network(self) -> Network:
@@ -104,6 +109,7 @@ class Run:
             wanted = self.settings.network
             blueprint = Blueprint(architecture=wanted.architecture, image_size=wanted.image_size)
             return Network(blueprint, outputs)
-        network = load_network(self.weights)[0]
+        network, info = load_network(self.weights)
+        info.refuse_test_patients(self.images.table.attrs, self.weights)
         network.head = torch.nn.Linear(network.feature_count, outputs)
         return network

@@ -110,7 +110,7 @@ class Trainer:
     def _train_epoch(self, checkpoint: Checkpoint | None) -> None:
         progress, where = self.progress, self.device.where
         rng = np.random.default_rng([self.seed, progress.epoch])
-        order = self.method.sample(rng, self.settings.batch_size)
+        order = self.method.sample(rng)
         size = min(self.settings.batch_size, len(order))
         steps = len(order) // size
         order = order[: steps * size].reshape(steps, size)

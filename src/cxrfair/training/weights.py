@@ -3,19 +3,16 @@
 This is the only step that uses the network, so compute nodes need none.
 """
 
-from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import timm
-import torch
-from timm.models import adapt_input_conv
-from torch import Tensor
 
 from cxrfair.config.training import XRV_PREFIX, NetworkSettings
-from cxrfair.errors import UserError
+from cxrfair.errors import UserError, unknown
 from cxrfair.model_folder import Blueprint, ModelInfo
-from cxrfair.training.network import Network, load_network, save_network, timm_model
+from cxrfair.training.network import Network, load_network, save_network, timm_backbone
 from cxrfair.training.state_dicts import load_strictly, read_state_dict
 from cxrfair.training.xrv import load_xrv
 
@@ -27,13 +24,8 @@ def write_weights(*, settings: NetworkSettings, model: Path) -> None:
     elif settings.architecture.startswith(XRV_PREFIX):
         network, info = load_xrv(settings)
     else:
-        network = Network(_timm_blueprint(settings), outputs=0)
-        info = ModelInfo(blueprint=network.blueprint)
-        if settings.checkpoint:
-            state = _backbone_only(read_state_dict(settings.checkpoint), settings.architecture)
-            load_strictly(network.backbone, state, settings.checkpoint, settings.architecture)
-        else:
-            network.backbone = _download(settings)
+        network = _load_checkpoint(settings) if settings.checkpoint else _download(settings)
+        info = ModelInfo(blueprint=network.blueprint, findings=settings.outputs)
     save_network(network, info, model)
 
 
@@ -46,42 +38,57 @@ def _require_same_network(found: Blueprint, settings: NetworkSettings) -> None:
         )
 
 
-def _timm_blueprint(settings: NetworkSettings) -> Blueprint:
-    """A grey image stands for three equal channels, so it takes their mean scaling."""
-    published = timm.get_pretrained_cfg(settings.architecture)
-    if not published:
-        raise UserError(f"{settings.architecture} takes only a model folder as its checkpoint.")
-    return Blueprint(
-        architecture=settings.architecture,
-        image_size=settings.image_size,
-        mean=255 * fmean(published.mean),
-        std=255 * fmean(published.std),
-    )
-
-
-def _download(settings: NetworkSettings) -> torch.nn.Module:
+def _published(settings: NetworkSettings) -> Any:
     try:
-        return timm_model(
-            settings.architecture, settings.image_size, num_classes=0, pretrained=True
-        )
+        published = timm.get_pretrained_cfg(settings.architecture)
+    except RuntimeError:  # A known model with an unknown tag.
+        published = None
+    if not published:
+        known = timm.list_pretrained() + timm.list_models()
+        problem = unknown("architecture", settings.architecture, known).partition(" Choose")[0]
+        raise UserError(f"{problem} timm.list_pretrained() gives the names.")
+    return published
+
+
+def _blueprint(settings: NetworkSettings, channels: int) -> Blueprint:
+    """A grey image stands for three equal channels, so it takes their mean scaling."""
+    published = _published(settings)
+    mean, std = (
+        tuple(255 * value for value in (values if channels > 1 else [fmean(values)]))
+        for values in (published.mean, published.std)
+    )
+    size = settings.image_size
+    return Blueprint(architecture=settings.architecture, image_size=size, mean=mean, std=std)
+
+
+def _download(settings: NetworkSettings) -> Network:
+    network = Network(_blueprint(settings, channels=1), outputs=0)
+    try:
+        network.backbone = timm_backbone(network.blueprint, pretrained=True)
     except Exception as error:  # The hub's client raises many kinds.
         raise UserError(
             f"Could not download the weights of {settings.architecture}: {error}\n"
             f"Fetch model.safetensors from https://huggingface.co/timm/{settings.architecture} "
             "on another machine, and set `checkpoint` to its path beside `architecture`."
         ) from None
+    return network
 
 
-def _backbone_only(state: Mapping[str, Tensor], architecture: str) -> dict[str, Tensor]:
-    """Drop the classifier, and sum a colour network's first filters into grey ones."""
+def _load_checkpoint(settings: NetworkSettings) -> Network:
+    """A colour checkpoint keeps its three channels, so that it computes what it always did."""
+    assert settings.checkpoint
+    published, state = _published(settings), read_state_dict(settings.checkpoint)
+    first_filters = state.get(f"{_layers(published.first_conv)[0]}weight")
+    channels = 3 if first_filters is None else first_filters.shape[1]
+    network = Network(_blueprint(settings, channels), len(settings.outputs))
+    last_layer = _layers(published.classifier)
+    # A classifier is often wrapped, as in CheXNet's `classifier.0.weight`.
+    head = {k.rpartition(".")[2]: state.pop(k) for k in list(state) if k.startswith(last_layer)}
+    load_strictly(network.backbone, state, settings.checkpoint, settings.architecture)
+    if network.head:
+        load_strictly(network.head, head, settings.checkpoint, f"{len(settings.outputs)} `outputs`")
+    return network
 
-    def layers(names: str | tuple[str, ...] | None) -> tuple[str, ...]:
-        return tuple(f"{name}." for name in ([names] if isinstance(names, str) else names or []))
 
-    published = timm.get_pretrained_cfg(architecture)
-    assert published
-    kept = {k: v for k, v in state.items() if not k.startswith(layers(published.classifier))}
-    for name, weight in kept.items():
-        if name.startswith(layers(published.first_conv)) and weight.shape[1:2] == (3,):
-            kept[name] = adapt_input_conv(1, weight)
-    return kept
+def _layers(names: str | tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(f"{name}." for name in ([names] if isinstance(names, str) else names))

@@ -48,7 +48,10 @@ def load_xrv(settings: NetworkSettings) -> tuple[Network, ModelInfo]:
 
     # Grey levels from 0 to 255 become -1024 to 1024.
     blueprint = Blueprint(
-        architecture=architecture, image_size=settings.image_size, mean=127.5, std=127.5 / 1024
+        architecture=architecture,
+        image_size=settings.image_size,
+        mean=(127.5,),
+        std=(127.5 / 1024,),
     )
     network = Network(blueprint, len(trained))
     assert network.head

@@ -69,7 +69,7 @@ class Plan:
             return []
         key = re.sub(r"[^\w.-]", "-", network.architecture) + f"-{network.image_size}px"
         if network.checkpoint:
-            key += "-" + hashlib.sha256(bytes(network.checkpoint)).hexdigest()[:8]
+            key += "-" + hashlib.sha256(network.model_dump_json().encode()).hexdigest()[:8]
         self.networks[key] = network
         return f"{self.root}/weights/{key}"
 

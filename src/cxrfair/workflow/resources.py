@@ -46,7 +46,13 @@ class Hardware:
             pixels = training.batch_size * training.network.image_size**2
             return round(2000 + _ACTIVATION_MB_PER_PIXEL * pixels)
 
-        return needs(memory, minutes) | ({"gpu": 1} if self.has_gpu else {})
+        return needs(memory, minutes) | self._gpu()
+
+    def inference_needs(self, minutes: int) -> dict[str, Resource]:
+        return needs(6000, minutes) | self._gpu()
+
+    def _gpu(self) -> dict[str, Resource]:
+        return {"gpu": 1} if self.has_gpu else {}
 
 
 def local_gpu_count() -> int:

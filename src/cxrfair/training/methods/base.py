@@ -50,6 +50,7 @@ class Method(nn.Module):
         """`training.table` has age, z, sex, race and the labels of each training image.
 
         In the age study it also has the warm-up's `difficulty`, `misclassified` and `affinity`.
+        In the head study it has `sex_group`, `age_group` and `race_group`, where they are known.
         """
         super().__init__()
         self.image_count = len(training)
@@ -60,7 +61,7 @@ class Method(nn.Module):
         tensor = tensor.float() if tensor.is_floating_point() else tensor
         self.register_buffer(name, tensor, persistent=False)
 
-    def sample(self, rng: np.random.Generator, batch_size: int) -> np.ndarray:
+    def sample(self, rng: np.random.Generator) -> np.ndarray:
         """One epoch's rows of the training table, in order. Draw only from `rng`."""
         return rng.permutation(self.image_count)
 

@@ -15,7 +15,7 @@ class Resampled(Method):
         bins = age_bins(training.table, min_bin_patients)
         self.members = [np.flatnonzero(bins == each) for each in range(bins.max() + 1)]
 
-    def sample(self, rng: np.random.Generator, batch_size: int) -> np.ndarray:
+    def sample(self, rng: np.random.Generator) -> np.ndarray:
         """Bins take turns, and each goes through all of its images before it repeats one."""
         turns = -(-self.image_count // len(self.members))
         per_bin = [np.resize(rng.permutation(rows), turns) for rows in self.members]
