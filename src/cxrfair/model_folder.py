@@ -58,6 +58,7 @@ class ModelInfo(BaseModel):
     cxrfair_version: str = cxrfair.__version__
     kind: Literal["network", "head"] = "network"
     blueprint: Blueprint
+    precision: Literal["auto", "float32"] = "auto"
     findings: list[str] = []
     thresholds: dict[str, float | None] = {}
     operating_points: list[float] | None = None

@@ -5,6 +5,8 @@ import sys
 import typer
 
 from cxrfair.cli.audit import audit
+from cxrfair.cli.predict import predict
+from cxrfair.cli.run import run
 from cxrfair.errors import UserError
 
 app = typer.Typer(
@@ -13,7 +15,9 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(run)
 app.command()(audit)
+app.command()(predict)
 
 
 @app.callback()

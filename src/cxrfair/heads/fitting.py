@@ -100,6 +100,7 @@ def fit_head(
     augmented: Path | None = None,
     head: Head | None,
     active_learning: ActiveLearningSettings | None = None,
+    precision: str,
     old_age: float,
     seed: int,
     model: Path,
@@ -111,7 +112,9 @@ def fit_head(
     """Fit on the first dataset, and score it and the others. No `head` means the backbone's own."""
     names, base = read_findings(findings), read_info(backbone)
     data = read_embedded(splits[0], embeddings[0], names, old_age)
-    info = base.model_copy(update={"kind": "head", "findings": names, "operating_points": None})
+    info = base.model_copy(
+        update={"kind": "head", "findings": names, "operating_points": None, "precision": precision}
+    )
     if head is None:
         scorer, reduce, classifier = own_head(backbone, names), None, None
         curve = [{"seconds": 0.0}]

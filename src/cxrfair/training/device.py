@@ -42,8 +42,10 @@ class Device:
 
 
 @contextmanager
-def claim_device(kind: str = "auto", precision: str = "auto") -> Iterator[Device]:
-    """The best device there is. A GPU is this job's alone until the block ends."""
+def claim_device(
+    kind: str = "auto", precision: str = "auto", *, exclusive: bool = True
+) -> Iterator[Device]:
+    """The best device there is. An `exclusive` GPU is this job's alone until the block ends."""
     available = {
         "cuda": torch.cuda.is_available(),
         "mps": torch.backends.mps.is_available(),
@@ -58,7 +60,7 @@ def claim_device(kind: str = "auto", precision: str = "auto") -> Iterator[Device
         if kind == "cuda":
             count = torch.cuda.device_count()
             names = [str(torch.cuda.get_device_properties(gpu).uuid) for gpu in range(count)]
-            where = torch.device(kind, held.enter_context(first_free(names)))
+            where = torch.device(kind, held.enter_context(first_free(names)) if exclusive else 0)
             torch.cuda.set_device(where)
             torch.backends.cudnn.benchmark = True
         elif kind == "cpu":

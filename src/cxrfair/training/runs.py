@@ -83,6 +83,7 @@ class Run:
         inherited = read_info(self.weights).trained_on if self.weights else []
         info = ModelInfo(
             blueprint=trainer.network.blueprint,
+            precision=self.settings.precision,
             findings=held_out.findings,
             thresholds=thresholds,
             trained_on=[*inherited, Exposure.of(notes)],

@@ -194,6 +194,7 @@ class HeadPlan:
         return {
             "head": head,
             "active_learning": self.study.active_learning if is_active else None,
+            "precision": self.study.training.precision,
             "old_age": self.old_age,
             "seed": int(wildcards.seed),
         }
