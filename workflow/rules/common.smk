@@ -41,7 +41,8 @@ step = Steps(
 )
 
 wants_gpu = CONFIG.compute.device in ("auto", "cuda")
-if workflow.resource_settings.nodes:
+ON_CLUSTER = bool(workflow.resource_settings.nodes)
+if ON_CLUSTER:
     HARDWARE = Hardware(has_gpu=wants_gpu)
 else:
     # On one machine, start only as many jobs as its memory and GPUs can hold.

@@ -36,7 +36,7 @@ rule pack_images:
         f"{OUT}/logs/datasets/{{dataset}}/store{{size}}.log",
     conda:
         ANALYSIS_ENV
-    threads: max(CONFIG.compute.threads, 16)
+    threads: CONFIG.compute.threads if ON_CLUSTER else 32
     resources:
         **needs(mem_mb=4000, minutes=240),
     params:

@@ -20,11 +20,6 @@ app.command()(audit)
 app.command()(predict)
 
 
-@app.callback()
-def _group() -> None:
-    """Without a callback, Typer would run a lone command without its name."""
-
-
 def main() -> None:
     try:
         app()

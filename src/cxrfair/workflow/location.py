@@ -8,6 +8,6 @@ PIPELINE = _PACKAGE / "pipeline" if (_PACKAGE / "pipeline").is_dir() else _PACKA
 
 
 def shipped(path: str) -> str:
-    """`config/paper.yaml` or `profiles/slurm` means the shipped one, unless this folder has its own."""
+    """`config/paper.yaml` or `profiles/slurm` is the shipped one, unless this folder has it."""
     is_shipped = path.startswith(("config/", "profiles/")) and (PIPELINE / path).exists()
     return str(PIPELINE / path) if is_shipped and not Path(path).exists() else path
