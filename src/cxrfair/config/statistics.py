@@ -35,8 +35,5 @@ class StatisticsSettings(Settings):
     tolerated_auc_loss: float = Field(default=0.01, ge=0, lt=1)
     """A method that lowers ΔSep10 but clearly loses more age-adjusted AUC has levelled down."""
 
-    min_patients: int = Field(default=30, ge=2)
+    min_patients: int = Field(default=30, ge=11)
     """A group with fewer positive patients, or fewer negative ones, is too small to judge."""
-
-    min_cell: int = Field(default=11, ge=1)
-    """The report hides counts below this, and figures that rest on so few patients."""

@@ -1,0 +1,92 @@
+"""The audit's speed and memory: `python -m benchmarks.bootstrap [ratio] [audit] [million]`.
+
+Times are CPU time. Set OMP_NUM_THREADS=1 and OPENBLAS_NUM_THREADS=1 to compare one core with one.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from fairlearn.metrics import MetricFrame
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+from benchmarks.cohorts import THRESHOLD, simulate
+from cxrfair.config.statistics import StatisticsSettings
+from cxrfair.fairness.cases import Population, Run
+from cxrfair.fairness.group_analysis import GroupAnalysis
+
+ROWS, DRAWS = 40_000, 1000
+# fairlearn's time is proportional to its draws, so a few are timed and scaled up.
+FAIRLEARN_DRAWS = 50
+
+
+def cohort(rows: int) -> pd.DataFrame:
+    return simulate(np.random.default_rng(0), rows // 2, signal_loss=0.3, age_effect=0.1).head(rows)
+
+
+def cxrfair_seconds(frame: pd.DataFrame) -> float:
+    """AUC and AUPRC by race and overall, with intervals and gaps, as MetricFrame gives them."""
+    start, settings = time.process_time(), StatisticsSettings(draws=DRAWS)
+    population = Population.of(frame[["patient_id"]], frame[["race"]], settings)
+    scores = frame["score"].to_numpy()
+    cases = population.cases("x", frame["label"].to_numpy(), [Run(scores, THRESHOLD, scores)], {})
+    for attribute in cases.attributes:
+        analysis = GroupAnalysis(cases, replace(attribute, metrics=("auc", "auprc")), settings)
+        list(analysis.rows())
+    return time.process_time() - start
+
+
+def fairlearn_seconds(frame: pd.DataFrame, draws: int) -> float:
+    start = time.process_time()
+    MetricFrame(
+        metrics={"auc": roc_auc_score, "auprc": average_precision_score},
+        y_true=frame["label"],
+        y_pred=frame["score"],
+        sensitive_features=frame["race"].astype(str),
+        **({"n_boot": draws, "ci_quantiles": [0.025, 0.975], "random_state": 0} if draws else {}),
+    )
+    return time.process_time() - start
+
+
+def print_ratio() -> None:
+    frame = cohort(ROWS)
+    ours, once = cxrfair_seconds(frame), fairlearn_seconds(frame, 0)
+    per_draw = (fairlearn_seconds(frame, FAIRLEARN_DRAWS) - once) / FAIRLEARN_DRAWS
+    theirs = once + DRAWS * per_draw
+    print(
+        f"{DRAWS:,} draws on {ROWS:,} rows: cxrfair {ours:.2f} s, fairlearn {theirs:.0f} s "
+        f"(scaled from {FAIRLEARN_DRAWS} draws): {theirs / ours:.0f} times as fast"
+    )
+
+
+def print_audit(rows: int) -> None:
+    """The whole command, from the CSV file to the report, at its default settings."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "predictions.csv")
+        cohort(rows).to_csv(file, index=False)
+        command = [Path(sys.executable).with_name("cxrfair"), "audit", file, "--out", folder]
+        process = subprocess.Popen([*command, f"--threshold={THRESHOLD}"])
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit("The audit failed.")
+    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    print(f"Audit of {rows:,} rows: {usage.ru_utime + usage.ru_stime:.1f} s, {megabytes:,.0f} MB")
+
+
+if __name__ == "__main__":
+    parts = {
+        "ratio": print_ratio,
+        "audit": lambda: print_audit(ROWS),
+        "million": lambda: print_audit(1_000_000),
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    for part in parser.parse_args().parts:
+        parts[part]()
