@@ -5,6 +5,8 @@ import sys
 import typer
 
 from cxrfair.cli.audit import audit
+from cxrfair.cli.check import check
+from cxrfair.cli.init import init
 from cxrfair.cli.predict import predict
 from cxrfair.cli.run import run
 from cxrfair.errors import UserError
@@ -15,6 +17,8 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+app.command()(init)
+app.command()(check)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(run)
 app.command()(audit)
 app.command()(predict)

@@ -1,0 +1,32 @@
+import pytest
+from typer.testing import CliRunner
+
+from cxrfair.cli import app
+from cxrfair.data.cohort import select_cohort
+from cxrfair.data.manifest import build_manifest
+from cxrfair.data.readers import open_reader
+from cxrfair.workflow.invocation import read_config
+from tests import trees
+
+
+@pytest.mark.parametrize("dataset", ["nih", "chexpert", "chexpert_plus", "mimic", "table"])
+def test_the_written_config_reads_its_dataset(tmp_path, dataset):
+    root, out = tmp_path / 'my "data": #1 é', tmp_path / "config.yaml"
+    truth = getattr(trees, dataset.replace("table", "hospital"))(root, 4)
+    CliRunner().invoke(
+        app, ["init", dataset, f"--root={root}", f"--out={out}"], catch_exceptions=False
+    )
+    config = read_config([out], [])
+    images = build_manifest(dataset, open_reader(config.datasets[dataset], config.data_dir))
+    assert sorted(images["path"]) == sorted(map(str, truth["path"]))
+    findings = [config.age_study.tasks[0].target, *config.head_study.findings]
+    cohort = select_cohort(images, findings, config.cohort).cohort
+    assert len(cohort) == (truth["view"] != "LATERAL").sum()
+
+
+def test_init_overwrites_nothing_and_corrects_a_misspelling(tmp_path):
+    (tmp_path / "mine.yaml").write_text("name: mine")
+    result = CliRunner().invoke(app, ["init", f"--out={tmp_path}/mine.yaml"])
+    assert "exists already" in str(result.exception)
+    assert (tmp_path / "mine.yaml").read_text() == "name: mine"
+    assert "Did you mean 'mimic'" in str(CliRunner().invoke(app, ["init", "mimik"]).exception)
