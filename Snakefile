@@ -26,10 +26,15 @@ if CONFIG.head_study:
     include: "workflow/rules/head_results.smk"
 
 
+include: "workflow/rules/statistics.smk"
+include: "workflow/rules/report.smk"
+
+
 rule all:
     input:
         TABLES,
         FIGURES,
+        rules.html_report.output,
     default_target: True
 
 

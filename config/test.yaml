@@ -34,3 +34,6 @@ head_study:
 
 compute:
   threads: 1
+
+statistics:
+  draws: 40

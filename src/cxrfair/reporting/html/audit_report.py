@@ -9,15 +9,12 @@ from cxrfair.fairness.cases import ADJUSTED, AGE_BAND, ALL, CROSSED
 from cxrfair.fairness.user_table import SINGLE_FINDING
 from cxrfair.fairness.verdicts import DISPARITY, NO_MATERIAL_GAP, SLIGHT
 from cxrfair.reporting.html import provenance, sentences
-from cxrfair.reporting.html.group_figures import group_pictures
 from cxrfair.reporting.html.group_tables import (
-    difference_table,
-    gap_table,
-    group_tables,
     text_table,
 )
 from cxrfair.reporting.html.numbers import listed, number
-from cxrfair.reporting.html.page import Block, Folded, Page, Section
+from cxrfair.reporting.html.page import Block, Page, Section
+from cxrfair.reporting.html.results import group_results
 from cxrfair.reporting.html.shareable import Shareable
 from cxrfair.reporting.typeset import Table, count
 
@@ -35,7 +32,7 @@ def audit_page(audit: Audit, fingerprint: str) -> Page:
         headline=[_headline(findings)],
         findings=summary + [_in_words(stats) for stats in findings],
         sections=[
-            *(Section(_title(stats) or "Results", _results(stats)) for stats in findings),
+            *(Section(_title(stats) or "Results", group_results(stats)) for stats in findings),
             Section("Cohort flow", _flow(audit, findings)),
         ],
         caveats=list(dict.fromkeys(_caveats(audit, findings))),
@@ -77,25 +74,6 @@ def _verdict_table(findings: Sequence[Shareable]) -> Table:
     attributes = findings[0].main_attributes
     rows = [[s.finding, *(sentences.verdict(s, name) for name in attributes)] for s in findings]
     return text_table("The verdicts at a glance.", ["Finding", *attributes], rows, len(rows[0]))
-
-
-def _results(stats: Shareable) -> list[Block]:
-    main = [name for name in stats.main_attributes if ADJUSTED not in name]
-    blocks: list[Block] = [
-        *group_pictures(stats),
-        *group_tables(stats, [ALL, *main]),
-        Folded("Gaps, noise floors and p-values", [gap_table(stats, main)]),
-        Folded("Signed differences between groups", [difference_table(stats, main)]),
-    ]
-    for title, attributes in [
-        ("Adjusted for the covariate", [name for name in stats.attributes if ADJUSTED in name]),
-        ("Decades of age", [name for name in stats.attributes if name == AGE_BAND]),
-        ("Combined groups", [name for name in stats.attributes if CROSSED in name]),
-    ]:
-        if attributes:
-            tables = [*group_tables(stats, attributes), gap_table(stats, attributes)]
-            blocks.append(Folded(title, tables))
-    return blocks
 
 
 def _flow(audit: Audit, findings: Sequence[Shareable]) -> list[Block]:

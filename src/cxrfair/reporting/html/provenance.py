@@ -1,5 +1,6 @@
 """What made a report: versions, commit, hardware and settings, with no path or host name."""
 
+import hashlib
 import os
 import platform
 import re
@@ -71,3 +72,9 @@ def _processor() -> str:
         if name := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
             return name[1]
     return platform.machine()
+
+
+def templates_digest() -> str:
+    """Changes when a template does, which a digest of the code would miss."""
+    files = sorted(Path(__file__).with_name("templates").iterdir())
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]

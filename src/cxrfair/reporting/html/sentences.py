@@ -1,6 +1,6 @@
 """What the statistics of one model and finding say, in plain sentences."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from math import exp, isnan
 
 from cxrfair.fairness.cases import ADJUSTED, AGE, AGE_BAND, ALL, CROSSED
@@ -42,12 +42,16 @@ def verdict(stats: Shareable, attribute: str) -> str:
         for row in claims(stats, attribute)
         if row.attribute == attribute or row.verdict == DISPARITY
     }
-    return next((each for each in GRAVEST_FIRST if each in found), TOO_SMALL)
+    return gravest(found)
+
+
+def gravest(verdicts: Collection[str]) -> str:
+    return next((each for each in GRAVEST_FIRST if each in verdicts), TOO_SMALL)
 
 
 def statements(stats: Shareable) -> list[Statement]:
     found = [
-        Statement(name[0].upper() + name[1:], verdict(stats, name), list(_about(stats, name)))
+        Statement(name[0].upper() + name[1:], verdict(stats, name), list(about(stats, name)))
         for name in stats.main_attributes
     ]
     crossed = [name for name in stats.attributes if CROSSED in name]
@@ -67,7 +71,7 @@ def overall(stats: Shareable) -> str:
     return f"On {size}, the model {listed(parts or ['cannot be assessed'])}."
 
 
-def _about(stats: Shareable, attribute: str) -> Iterator[str]:
+def about(stats: Shareable, attribute: str) -> Iterator[str]:
     rows = [row for row in claims(stats, attribute) if row.attribute == attribute]
     outcome = verdict(stats, attribute)
     if outcome == DISPARITY:

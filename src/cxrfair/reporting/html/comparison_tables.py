@@ -1,0 +1,73 @@
+"""The `comparisons` table, and the studies' statistics as one CSV file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from cxrfair.fairness.cases import AGE, ALL
+from cxrfair.fairness.comparisons import Key
+from cxrfair.fairness.verdicts import CANNOT_TELL
+from cxrfair.files import write_text
+from cxrfair.reporting.html.numbers import interval
+from cxrfair.reporting.notes import SEEN, source_notes
+from cxrfair.reporting.summaries import read_summaries
+from cxrfair.reporting.typeset import Cell, Row, Table, csv_text
+
+ATTRIBUTES = ("sex", AGE, "race")
+MAIN_FIGURES: dict[Key, str] = {
+    (AGE, "delta_sep10"): "ΔSep10",
+    (ALL, "auc"): "AUC",
+    (AGE, "age_adjusted_auc"): "Age-adjusted AUC",
+    (ALL, "auprc"): "AUPRC",
+    **{(name, "auprc_std_gap"): f"{name.title()} gap" for name in ATTRIBUTES},
+}
+RAW_GAPS: dict[Key, str] = {(name, "auprc_gap"): f"Raw {name} gap" for name in ATTRIBUTES}
+
+
+def write_tables(
+    *, groups: list[Path], compared: list[Path], comparisons: list[Path], statistics: Path
+) -> None:
+    comparison_table(read_summaries(compared), MAIN_FIGURES).write(comparisons)
+    write_text(csv_text(read_summaries(groups).drop(columns="credit").round(6)), statistics)
+
+
+def setting_titles(frame: pd.DataFrame) -> pd.Series:
+    """Each row's `setting`, marked if its backbone has seen the test set."""
+    return frame["setting"].mask(frame["seen_by_backbone"].astype(bool), frame["setting"] + " †")
+
+
+def comparison_table(frame: pd.DataFrame, figures: Mapping[Key, str]) -> Table:
+    """A row per method and test set, and a column for each of `figures` that was compared."""
+    caption = "Each method minus its baseline on the same patients, in points, with 95% intervals."
+    if frame.empty:
+        columns = pd.DataFrame(columns=["method", "baseline", "metric", "verdict"])
+        return Table(columns, f"{caption} Only baselines were run.", ["Method"], [])
+    found = set(zip(frame["attribute"], frame["metric"], strict=True))
+    shown = [key for key in figures if key in found]
+    rows: list[Row] = []
+    for title, of_setting in frame.groupby(setting_titles(frame), sort=False):
+        for position, (_, changes) in enumerate(of_setting.groupby("method", sort=False)):
+            cells = {(row.attribute, row.metric): _cell(row) for row in changes.itertuples()}
+            names = ["" if position else title, changes["label"].iloc[0]]
+            rows.append([*names, *(cells.get(key, "") for key in shown)])
+    baselines = frame.drop_duplicates("baseline_label")["baseline_label"]
+    reasons = dict.fromkeys(part for note in frame["note"] for part in note.split("; ") if part)
+    notes = [
+        f"Baselines: {'; '.join(baselines)}. Intervals cover patients and training seeds. Each "
+        "verdict stands alone, so up to one in twenty may be chance.",
+        "Levelled down: the gap closed mainly because the best group got worse, or ΔSep10 fell "
+        "at a clear cost in age-adjusted AUC.",
+        *["Gaps are in standardised AUPRC, averaged over findings."]
+        * any(metric == "auprc_std_gap" for _, metric in shown),
+        *([f"Some rows carry a note in the CSV: {'; '.join(reasons)}."] if reasons else []),
+        *[SEEN] * int(frame["seen_by_backbone"].any()),
+        *source_notes(frame),
+    ]
+    header = ["Test set", "Method", *(figures[key] for key in shown)]
+    return Table(frame.drop(columns="credit"), caption, header, rows, text_columns=2, notes=notes)
+
+
+def _cell(change: pd.Series) -> Cell:
+    text = f"{change.verdict}: {interval(change.difference, change.ci_low, change.ci_high)}"
+    return Cell(text, None if change.verdict == CANNOT_TELL else "best")
