@@ -11,3 +11,11 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("needs the reference values and real images in ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def study(tmp_path_factory):
+    """A tiny synthetic dataset that is packed, split and warmed up."""
+    from tests.studies import Study
+
+    return Study(tmp_path_factory.mktemp("study"))

@@ -11,6 +11,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from cxrfair.columns import score_column
+from cxrfair.config.training import ComputeSettings
 from cxrfair.data.packing import decode
 from cxrfair.errors import UserError
 from cxrfair.files import write_text
@@ -23,6 +24,7 @@ from cxrfair.training.device import claim_device
 from cxrfair.training.network import load_network
 
 _IMAGES_AT_A_TIME = 512
+_NEVER_WAIT = 100  # Scoring is brief, so it may share a GPU with a training.
 _NOT_IMAGES = {".csv", ".html", ".json", ".md", ".parquet", ".tsv", ".txt", ".xlsx", ".xml"}
 
 
@@ -37,7 +39,7 @@ def score_images(model: Path, paths: Sequence[Path]) -> pd.DataFrame:
     scores = np.full((len(paths), len(info.findings)), np.nan)
     problems = np.full(len(paths), "", object)
     with (
-        claim_device(precision=info.precision, exclusive=False) as device,
+        claim_device(ComputeSettings(jobs_per_gpu=_NEVER_WAIT), info.precision) as device,
         ThreadPoolExecutor() as decoders,
     ):
         network.place(device.where)

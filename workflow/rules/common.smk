@@ -50,7 +50,7 @@ else:
     HARDWARE = Hardware(has_gpu=gpus > 0)
     workflow.global_resources.setdefault("mem_mb", local_memory_mb())
     if gpus:
-        workflow.global_resources.setdefault("gpu", gpus)
+        workflow.global_resources.setdefault("gpu", gpus * CONFIG.compute.jobs_per_gpu)
 
 
 wildcard_constraints:

@@ -98,6 +98,8 @@ class BuiltIn:
     label: str
     settings: type[Settings] = NoSettings
     preset: Mapping[str, Any] = field(default_factory=dict)
+    family: str = ""
+    """The method whose settings this one follows, so that an ablation keeps its λ."""
 
 
 _METHODS = "cxrfair.training.methods"
@@ -113,8 +115,12 @@ AGE_METHODS = {
     "jtt": BuiltIn(f"{_METHODS}.jtt:JustTrainTwice", "JTT", JTTSettings),
     "groupdro": BuiltIn(f"{_METHODS}.groupdro:GroupDRO", "GroupDRO", GroupDROSettings),
     "slope": BuiltIn(_SLOPE, "Slope penalty", SlopeSettings),
-    "slope_no_affinity": BuiltIn(_SLOPE, "Without affinity", SlopeSettings, {"affinity": False}),
-    "slope_no_coverage": BuiltIn(_SLOPE, "Without coverage", SlopeSettings, {"coverage": "none"}),
+    "slope_no_affinity": BuiltIn(
+        _SLOPE, "Without affinity", SlopeSettings, {"affinity": False}, "slope"
+    ),
+    "slope_no_coverage": BuiltIn(
+        _SLOPE, "Without coverage", SlopeSettings, {"coverage": "none"}, "slope"
+    ),
 }
 
 RETRAINING_METHODS = {
@@ -144,8 +150,9 @@ def resolve(
     if kind not in built_in:
         raise ValueError(f"{unknown(noun, kind, built_in)} A new {noun} needs a `class`.")
     known = built_in[kind]
+    inherited = entries.get(known.family or kind, Entry()).model_extra or {}
     try:
-        settings = known.settings.model_validate({**known.preset, **given})
+        settings = known.settings.model_validate({**inherited, **known.preset, **given})
     except ValidationError as error:
         raise ValueError(f"{noun} {name}: {explain(error)}") from None
     component = Component(reference=known.reference, settings=settings.model_dump(mode="json"))

@@ -93,6 +93,8 @@ class ComputeSettings(Settings):
     """`auto` takes CUDA if it is there, then MPS, then the CPU."""
     threads: int = Field(default=4, ge=1)
     """Cores for each job that trains, embeds or packs. Small networks run best on one each."""
+    jobs_per_gpu: int = Field(default=1, ge=1)
+    """On one machine, how many jobs share each GPU. A large card has room for several."""
     checkpoint_seconds: float = Field(default=60, ge=0)
     """Time between the checkpoints that an interrupted training resumes from."""
     stage_dir: str | None = None

@@ -49,7 +49,7 @@ def embed(
 
     folder, step = embeddings.with_suffix(".parts"), PIXELS_PER_PART // info.blueprint.image_size**2
     parts = {at: folder / f"{stamp.hexdigest()[:16]}-{at}" for at in range(0, len(images), step)}
-    with claim_device(compute.device, precision) as device:
+    with claim_device(compute, precision) as device:
         network.place(device.where)
         for start, part in parts.items():
             if not part.exists():
@@ -92,7 +92,7 @@ def embed_worst_groups(
         np.flatnonzero(in_worst_groups(groups_of(training.table), groups, labels, scores)), copies
     )
     transforms = draw_transforms(len(rows), augmentation, np.random.default_rng(seed))
-    with claim_device(compute.device, precision) as device:
+    with claim_device(compute, precision) as device:
         network, started = load_network(backbone)[0].place(device.where), time.monotonic()
         features = infer(
             network, training.subset(rows), device, transforms=transforms, keep_features=True

@@ -42,7 +42,7 @@ def retrain(
         read_table(splits, old_age), read_findings(findings), index, compute.stage_dir
     )
     resume = model.with_name("resume.pt")
-    with claim_device(compute.device, settings.precision) as device:
+    with claim_device(compute, settings.precision) as device:
         run = Run(images, index, weights, settings, method, seed, device, compute, recipe)
         if selection and active_learning:
             trainer, curve = _train_actively(run, selection, active_learning, resume)
@@ -93,6 +93,6 @@ def score_external(
     table = read_table(splits, old_age=0, test_only=True)
     info.refuse_test_patients(table.attrs, model)
     images = open_images(table, info.findings, index, compute.stage_dir)
-    with claim_device(compute.device, precision) as device:
+    with claim_device(compute, precision) as device:
         scores = probabilities(infer(network.place(device.where), images, device)[0])
     write_predictions(table, scores, info.thresholds, predictions, **info.provenance())

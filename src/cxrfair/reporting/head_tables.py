@@ -14,15 +14,16 @@ from cxrfair.studies.scoring import ATTRIBUTES, origin
 
 GAPS = [f"gap_{attribute}" for attribute in ATTRIBUTES]
 MEASURES = ["auprc", *GAPS, *(f"std_{gap}" for gap in GAPS), "auc", "delta_sep10"]
-_METHOD = ["backbone", "backbone_label", "test_dataset", "in_distribution", "method", "label"]
-_METHOD += ["baseline", "retrains_network", "seen_by_backbone", "synthetic"]
+COSTS = ["seconds", "parameters", "training_images"]
+METHOD = ["backbone", "backbone_label", "test_dataset", "in_distribution", "method", "label"]
+METHOD += ["baseline", "retrains_network", "seen_by_backbone", "synthetic"]
 
 
 def summarise(runs: pd.DataFrame) -> pd.DataFrame:
     """Each measure's mean over findings, then its mean, deviation and 95% interval over seeds."""
-    values = [*MEASURES, "seconds", "parameters", "training_images"]
+    values = MEASURES + COSTS
     runs = runs.astype(dict.fromkeys(values, float))
-    means = over_runs(over_runs(runs, [*_METHOD, "seed"], values), _METHOD, values)
+    means = over_runs(over_runs(runs, [*METHOD, "seed"], values), METHOD, values)
     for value in MEASURES:
         margin = stdtrit(means["runs"] - 1, 0.975) * means[f"{value}_se"]
         means[f"{value}_ci_low"], means[f"{value}_ci_high"] = (

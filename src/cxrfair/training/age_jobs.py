@@ -31,7 +31,7 @@ def warm_up(
     """Train one ERM epoch, then record how hard it finds each training image."""
     table = read_frame(splits)
     images = open_images(table, findings_in(table.columns), index, compute.stage_dir)
-    with claim_device(compute.device, settings.precision) as device:
+    with claim_device(compute, settings.precision) as device:
         erm = Component(reference=ERM)
         run = Run(images, index, weights, settings, erm, seed, device, compute, recipe)
         trainer = run.trainer()
@@ -77,7 +77,7 @@ def train(
     for column in ("difficulty", "misclassified", "affinity"):
         training.table[column] = by_image[column].to_numpy()
 
-    with claim_device(compute.device, settings.precision) as device:
+    with claim_device(compute, settings.precision) as device:
         run = Run(images, index, weights, settings, method, seed, device, compute, recipe)
         trainer = run.trainer(training)
         if trainer.method.continues_warmup:

@@ -1,19 +1,21 @@
 """Choosing the hardware and the number format, and sharing GPUs between jobs."""
 
 import ctypes
-import os
+import getpass
 import platform
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import torch
 from filelock import FileLock, Timeout
 
+from cxrfair.config.training import ComputeSettings
 from cxrfair.errors import UserError
 
 
@@ -42,10 +44,9 @@ class Device:
 
 
 @contextmanager
-def claim_device(
-    kind: str = "auto", precision: str = "auto", *, exclusive: bool = True
-) -> Iterator[Device]:
-    """The best device there is. An `exclusive` GPU is this job's alone until the block ends."""
+def claim_device(compute: ComputeSettings, precision: str = "auto") -> Iterator[Device]:
+    """The best device there is. Of several GPUs, one that is free, until the block ends."""
+    kind: str = compute.device
     available = {
         "cuda": torch.cuda.is_available(),
         "mps": torch.backends.mps.is_available(),
@@ -58,9 +59,7 @@ def claim_device(
     with ExitStack() as held:
         where = torch.device(kind)
         if kind == "cuda":
-            count = torch.cuda.device_count()
-            names = [str(torch.cuda.get_device_properties(gpu).uuid) for gpu in range(count)]
-            where = torch.device(kind, held.enter_context(first_free(names)) if exclusive else 0)
+            where = torch.device(kind, held.enter_context(_free_gpu(compute.jobs_per_gpu)))
             torch.cuda.set_device(where)
             torch.backends.cudnn.benchmark = True
         elif kind == "cpu":
@@ -69,20 +68,25 @@ def claim_device(
 
 
 @contextmanager
-def first_free(names: list[str]) -> Iterator[int]:
-    """Wait for one of `names` that no other job of this user holds, and yield its position.
+def _free_gpu(jobs_per_gpu: int) -> Iterator[int]:
+    """Wait for a GPU with room, and yield its number.
 
     Snakemake counts GPUs but assigns none. The system drops a lock when its process dies.
     """
-    folder = Path(tempfile.gettempdir()) / f"cxrfair-gpus-{os.getuid()}"
+    count = torch.cuda.device_count()
+    if count == 1:  # Whoever started this job, Snakemake or Slurm, has already made room.
+        yield 0
+        return
+    names = [torch.cuda.get_device_properties(gpu).uuid for gpu in range(count)]
+    folder = Path(tempfile.gettempdir()) / f"cxrfair-gpus-{getpass.getuser()}"
     while True:
-        for position, name in enumerate(names):
+        for slot, gpu in product(range(jobs_per_gpu), range(count)):
             try:
-                held = FileLock(folder / f"{name}.lock").acquire(blocking=False)
+                held = FileLock(folder / f"{names[gpu]}-{slot}.lock").acquire(blocking=False)
             except Timeout:
                 continue
             with held:
-                yield position
+                yield gpu
             return
         time.sleep(1)
 

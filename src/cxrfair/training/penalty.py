@@ -42,8 +42,10 @@ def batch_slopes(
         total = weight.sum(1, keepdim=True)
         return (weight * values).sum(1, keepdim=True) / torch.where(total > 0, total, 1)
 
-    labels, z = as_columns(labels), as_columns(z)
-    difficulty = torch.sigmoid(as_columns(logits) * (1 - 2 * labels))
+    logits, labels, z = as_columns(logits), as_columns(labels), as_columns(z)
+    if logits.shape != labels.shape:
+        raise ValueError("Give one logit per label. For two classes, take their difference.")
+    difficulty = torch.sigmoid(logits * (1 - 2 * labels))
     member = torch.stack([1 - labels, labels])
     weight = member if weights is None else member * as_columns(weights)
 
@@ -81,5 +83,7 @@ def slope_penalty(
         weights: From `trend_affinity`. None weighs all images alike.
         coverage: False sets C_y to 1.
     """
+    if not len(logits):
+        return logits.float().sum()
     slopes = batch_slopes(logits, labels, z, weights)
     return slopes.penalty(slopes.coverage if coverage else 1)

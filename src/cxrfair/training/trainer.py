@@ -103,9 +103,10 @@ class Trainer:
             self.progress.kept_weights = {}
         if checkpoint:
             checkpoint.save({**self.state(), "moments": {}})
-        if type(self.method).finish is not Method.finish:
-            features = infer(self.network, self.validation, self.device, keep_features=True)[1]
-            self.method.finish(self.network, self.validation, features)
+        self.method.finish(self.network, self.training, self.validation, self._embed)
+
+    def _embed(self, images: Images) -> np.ndarray:
+        return infer(self.network, images, self.device, keep_features=True)[1]
 
     def _train_epoch(self, checkpoint: Checkpoint | None) -> None:
         progress, where = self.progress, self.device.where

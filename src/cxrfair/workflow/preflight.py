@@ -32,8 +32,8 @@ def preflight(files: list[Path], overrides: list[str], sample: int) -> Iterator[
     """Lines to print, as they become known. Whatever would stop the run is a UserError."""
     config = read_config(files, overrides)
     plan = Plan(config)
-    ages = config.age_study and AgePlan(plan, config.age_study)
-    heads = config.head_study and HeadPlan(plan, config.head_study, ages)
+    ages = AgePlan(plan, config.age_study) if config.age_study else None
+    heads = HeadPlan(plan, config.head_study, ages) if config.head_study else None
     for dataset in config.used_datasets:
         plan.dataset_tables(dataset)  # A missing file should not wait for another dataset's tables.
 
@@ -101,13 +101,13 @@ def _check_cohort(
     paths = images["path"][images["image_id"].isin(cohort["image_id"])]
     yield from _decode_sample(paths, sample, wanted)
 
-    files = {name: scratch / f"{name}.parquet" for name in ("cohort", "splits")}
-    write_frame(cohort, files["cohort"])
+    cohort_file, splits_file = scratch / "cohort.parquet", scratch / "splits.parquet"
+    write_frame(cohort, cohort_file)
     sizes = {}
     for settings in splits:
-        write_splits(**files, **settings)
+        write_splits(cohort=cohort_file, splits=splits_file, **settings)
         shift = f", γ = {settings['gamma']:g}" if "gamma" in settings else ""
-        counts = read_frame(files["splits"], ["split"])["split"].value_counts()
+        counts = read_frame(splits_file, ["split"])["split"].value_counts()
         sizes[f"split {settings['seed']}{shift}"] = counts[[TRAIN, VALIDATION, TEST]]
     yield _as_text(pd.DataFrame(sizes).T)
 

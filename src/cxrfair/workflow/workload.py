@@ -19,8 +19,9 @@ from cxrfair.model_folder import Blueprint
 from cxrfair.training.network import Network
 from cxrfair.workflow.location import PIPELINE
 
-# A training leaves its model, and a checkpoint with the last and best weights and Adam's moments.
-_COPIES_PER_TRAINING = 5
+# The copies of a network's weights that a job leaves, as its model, checkpoints and Adam's moments.
+_AGE_COPIES = {"warmup": 6, "age_train": 2}
+_HEAD_COPIES = {"retrain": 2, "train_backbone": 2}
 _FLOAT_BYTES = 4
 
 
@@ -66,14 +67,14 @@ def _store_bytes(config: Config, listing: str, image_counts: Mapping[str, int]) 
 
 def _network_bytes(
     config: Config, jobs: Counter[str], image_counts: Mapping[str, int]
-) -> dict[str, float]:
+) -> dict[str, int]:
     needed: Counter[str] = Counter()
     ages, heads = config.age_study, config.head_study
-    for study, rules in ((ages, ["warmup", "age_train"]), (heads, ["retrain", "train_backbone"])):
+    for study, copies in ((ages, _AGE_COPIES), (heads, _HEAD_COPIES)):
         if study:
             weights = _outline(study.training.network).state_dict().values()
-            each = _COPIES_PER_TRAINING * sum(tensor.nbytes for tensor in weights)
-            needed["models"] += each * sum(jobs[rule] for rule in rules)
+            each = sum(tensor.nbytes for tensor in weights)
+            needed["models"] += each * sum(jobs[rule] * count for rule, count in copies.items())
     if heads:
         networks = [heads.training.network, *(each.network for each in heads.backbones.values())]
         width = max(_outline(network).feature_count for network in networks)
@@ -88,6 +89,7 @@ def _outline(settings: NetworkSettings) -> Network:
     if name.startswith(XRV_PREFIX):
         name = name.removeprefix(XRV_PREFIX).split("-")[0]
     if name != SMALL_NETWORK and not timm.is_model(name):
-        raise UserError(unknown("architecture", name, [SMALL_NETWORK, *timm.list_models()]))
+        problem = unknown("architecture", name, timm.list_models()).partition(" Choose")[0]
+        raise UserError(f"{problem} timm.list_models() gives the names.")
     with torch.device("meta"):
         return Network(Blueprint(architecture=name, image_size=settings.image_size), outputs=0)

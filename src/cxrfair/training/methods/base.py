@@ -1,5 +1,6 @@
 """What a method is. Left as it is, it is empirical risk minimisation."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -71,5 +72,14 @@ class Method(nn.Module):
     def after_validation(self, validation: Images, logits: np.ndarray) -> None:
         """Called after each epoch."""
 
-    def finish(self, network: Network, validation: Images, features: np.ndarray) -> None:
-        """Change the chosen epoch's network before its thresholds are set."""
+    def finish(
+        self,
+        network: Network,
+        training: Images,
+        validation: Images,
+        embed: Callable[[Images], np.ndarray],
+    ) -> None:
+        """Change the chosen epoch's network before its thresholds are set.
+
+        `embed` gives the features that the network's last layer, `network.head`, sees.
+        """

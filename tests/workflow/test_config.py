@@ -1,0 +1,159 @@
+import re
+import subprocess
+import sys
+import tomllib
+
+import pytest
+import yaml
+
+from cxrfair.config.base import merged
+from cxrfair.config.reference import reference
+from cxrfair.config.root import load_config
+from cxrfair.errors import UserError
+from cxrfair.workflow.location import PIPELINE
+from cxrfair.workflow.resources import growing, local_gpu_count
+
+
+def shipped(name, **changes):
+    return load_config(merged(yaml.safe_load((PIPELINE / "config" / name).read_text()), changes))
+
+
+def test_shipped_configs_write_to_folders_of_their_own():
+    names = [shipped(path.name).name for path in (PIPELINE / "config").glob("*.yaml")]
+    assert len(set(names)) == len(names) >= 5
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"age_studdy": {}}, "Did you mean 'age_study'"),
+        (
+            {"age_study": {"training": {"epoch": 3}}},
+            "age_study.training: Unknown key 'epoch'. Did you mean 'epochs'",
+        ),
+        ({"age_study": {"methods": ["erm", "group_dro"]}}, "Did you mean 'groupdro'"),
+        ({"age_study": {"method_settings": {"slope": {"strenght": 2}}}}, "Did you mean 'strength'"),
+        ({"age_study": {"method_settings": {"slop": {"strength": 2}}}}, "Did you mean 'slope'"),
+        (
+            {"age_study": {"method_settings": {"slope": {"training": {"epoch": 2}}}}},
+            "Did you mean 'epochs'",
+        ),
+        (
+            {"age_study": {"method_settings": {"mine": {"class": "nowhere.py:Mine"}}}},
+            "Cannot find 'nowhere.py:Mine'",
+        ),
+        ({"age_study": {"training": {"keep": "bets"}}}, "Did you mean 'best'"),
+        ({"age_study": {"training": {"epochs": 1}}}, "the first is the warm-up"),
+        ({"age_study": {"seeds": [0, 0]}}, "0 is listed twice"),
+        ({"age_study": {"gammas": [-1]}}, "greater than or equal to 0, not -1"),
+        (
+            {"age_study": {"tasks": [{"dataset": "site_c", "target": "Edema"}]}},
+            "Unknown dataset 'site_c'",
+        ),
+        ({"age_study": {"gammas": [4]}}, "Backbone age_erm needs the age study to run"),
+        ({"head_study": {"heads": ["xgbost"]}}, "Did you mean 'xgboost'"),
+        (
+            {"head_study": {"head_settings": {"xgboost": {"search": {"depth": [1]}}}}},
+            "Did you mean 'max_depth'",
+        ),
+        (
+            {"head_study": {"operating_point": {"among": {"sex": "female"}}}},
+            "Did you mean 'Female'",
+        ),
+        ({"name": "../elsewhere"}, "may hold only letters"),
+    ],
+)
+def test_mistakes_are_named_with_their_remedy(changes, message):
+    with pytest.raises(UserError, match=re.escape(message)):
+        shipped("config.yaml", **changes)
+
+
+def test_numbers_may_arrive_as_text():
+    changes = {
+        "training": {"learning_rate": "1e-4"},
+        "method_settings": {"slope": {"strength": "2"}},
+    }
+    study = shipped("config.yaml", age_study=changes).age_study
+    assert (study.training.learning_rate, study.method("slope").settings["strength"]) == (1e-4, 2)
+
+
+def test_variants_inherit_their_familys_settings():
+    changes = {
+        "age_study": {
+            "method_settings": {
+                "slope": {"strength": 5},
+                "slope_no_coverage": {"variance_floor": 0.01},
+            }
+        },
+        "head_study": {"head_settings": {"xgboost": {"max_depth": 3}}},
+    }
+    config = shipped("config.yaml", **changes)
+    expected = {"strength": 5, "affinity": True, "coverage": "none", "variance_floor": 0.01}
+    assert config.age_study.method("slope_no_coverage").settings == expected
+    assert config.head_study.head("xgboost_active")[0].candidates[0].settings["max_depth"] == 3
+
+
+def test_the_head_study_keeps_its_own_training_defaults():
+    given = {
+        "name": "n",
+        "datasets": {"d": {"reader": "nih"}},
+        "head_study": {"dataset": "d", "training": {"batch_size": 8}},
+    }
+    training = load_config(given).head_study.training
+    assert (training.epochs, training.learning_rate, training.batch_size) == (10, 1e-4, 8)
+
+
+def test_the_config_reference_is_current():
+    assert (PIPELINE / "config/README.md").read_text() == reference(), "Run `make docs`."
+
+
+def test_environments_and_dependencies_follow_the_pins():
+    pins = {line for line in (PIPELINE / "envs/pins.txt").read_text().splitlines() if "==" in line}
+    used = set()
+    for path in (PIPELINE / "envs").glob("*.yaml"):
+        used |= {
+            each.partition(";")[0]
+            for each in yaml.safe_load(path.read_text())["dependencies"][-1]["pip"]
+        }
+    assert used <= pins
+    project = tomllib.loads((PIPELINE / "pyproject.toml").read_text())["project"]
+    needed = {
+        re.match(r"[\w-]+", each)[0]
+        for each in project["dependencies"] + project["optional-dependencies"]["pipeline"]
+    }
+    only_on_the_host = {"snakemake", "snakemake-executor-plugin-slurm", "typer"}
+    assert {each.partition("==")[0] for each in used} == needed - only_on_the_host
+
+
+@pytest.mark.parametrize(
+    "modules", ["cxrfair.cli", "cxrfair.config.root, cxrfair.workflow.head_plan"]
+)
+def test_the_command_and_the_snakefile_import_nothing_heavy(modules):
+    code = f"import sys, {modules}; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert not {
+        "torch",
+        "sklearn",
+        "matplotlib",
+        "xgboost",
+        *["pandas"] * (modules == "cxrfair.cli"),
+    } & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("visible", "count"), [(None, 3), ("", 0), ("-1", 0), ("2,0", 2), ("1,7,2", 1), ("GPU-ab12", 1)]
+)
+def test_gpus_are_counted_as_cuda_counts_them(tmp_path, monkeypatch, visible, count):
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\nprintf 'GPU 0: A\\nGPU 1: B\\nGPU 2: C\\n'\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if visible is not None:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert local_gpu_count() == count
+
+
+def test_retries_ask_for_more():
+    assert [growing(1000)(None, attempt) for attempt in (1, 2, 3)] == [1000, 1500, 2250]
