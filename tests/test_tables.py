@@ -1,5 +1,6 @@
 import gzip
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -63,6 +64,15 @@ def test_rows_keep_the_numbers_that_a_spreadsheet_shows(tmp_path):
     table = read_table(write(tmp_path, 'Title\na,b,c\n1,"two\nlines",3\n\n4,5\n6,7,8\n'))
     assert table["a"].to_dict() == {3: "1", 5: "4", 6: "6"}
     assert table["c"].isna().tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_whole_reports_in_cells_do_not_hide_the_separator(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    words = ["lung", "stable,", "effusion;", "\n", "\t", "patient's", '"tube"', "2|3"]
+    reports = [" ".join([*rng.choice(words, 400), "END"]).strip() for _ in range(9)]
+    pd.DataFrame({"id": "1", "report": reports, "age": "5"}).to_csv(tmp_path / "t.csv", index=False)
+    assert read_table(tmp_path / "t.csv")["report"].tolist() == reports
 
 
 def test_a_foreign_letter_far_into_the_file(tmp_path):

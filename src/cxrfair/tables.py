@@ -126,11 +126,14 @@ def _read_workbook(path: Path, wanted: set[str], sheet: str | None) -> pd.DataFr
 def _read_text(path: Path, wanted: set[str]) -> pd.DataFrame:
     content = _as_utf8(path)
     head = content[:_HEAD_BYTES].decode(errors="ignore").lstrip("\ufeff")
-    lines = list(itertools.islice(io.StringIO(head, newline=None), _HEAD_ROWS))
-    sample = "".join(line[:1000] for line in lines)
+    # Quoted cells, such as whole reports, say nothing about the separator and mislead the detector.
+    lines = re.sub(r'"[^"]*"?', "x", head).splitlines()[:_HEAD_ROWS]
+    sample = "\n".join(line[:1000] for line in lines)
     dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
     delimiter = (dialect and dialect.delimiter) or ","
-    header_row, header = _find_header(list(csv.reader(lines, delimiter=delimiter)), wanted, path)
+    first_lines = itertools.islice(io.StringIO(head, newline=None), _HEAD_ROWS)
+    first_rows = list(csv.reader(first_lines, delimiter=delimiter))
+    header_row, header = _find_header(first_rows, wanted, path)
     kept = [position for position, name in enumerate(header) if _is_wanted(name, wanted)]
     if not kept:
         return _named(pd.DataFrame(), [], header)

@@ -128,6 +128,13 @@ def test_mimic_iv_may_lie_elsewhere_and_a_tree_of_reports_is_not_the_images(tmp_
     assert_matches(read(tmp_path / "cxr", reader="mimic", mimic_iv="../iv"), truth)
 
 
+def test_nih_masks_are_not_taken_for_the_images(tmp_path):
+    truth = trees.nih(tmp_path, 2)
+    for name in ("annotations", "masks"):
+        shutil.copytree(tmp_path / "images", tmp_path / name)
+    assert_matches(read(tmp_path, reader="nih"), truth)
+
+
 def test_an_unknown_nih_finding_is_refused_with_its_row(tmp_path):
     trees.nih(tmp_path, 3)
     change = {"Finding Labels": ["Mass", "Mass|Fever", *["Hernia"] * 4]}

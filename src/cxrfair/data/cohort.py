@@ -182,6 +182,7 @@ def _refuse_broken_download(
         raise UserError(
             f"{broken.sum():,} of {len(broken):,} images of '{images.attrs['dataset']}' "
             f"({broken.mean():.1%}) are missing or unreadable, and max_unreadable is "
-            f"{settings.max_unreadable:g}. Download them again, or raise that cohort setting.\n  "
+            f"{settings.max_unreadable:g}. Raise that cohort setting, or download them again "
+            "and delete the dataset's manifest.parquet, so that they are looked for anew.\n  "
             + "\n  ".join(examples)
         )

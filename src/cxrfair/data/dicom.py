@@ -31,6 +31,8 @@ def picture(path: Path | str) -> Image.Image:
         return to_8_bit(stored, *stored_range(stored)).convert("L")
 
     shown = apply_modality_lut(stored, dataset)
+    black: float
+    white: float
     if dataset.get("VOILUTSequence"):
         shown = apply_voi_lut(shown.astype(np.int64), dataset)
         black, white = 0, 2 ** dataset.VOILUTSequence[0].LUTDescriptor[2] - 1

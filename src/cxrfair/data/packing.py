@@ -36,7 +36,7 @@ def pack_images(*, manifest: Path, size: int, index: Path, threads: int) -> None
     if not present.any():
         raise UserError(
             f"None of the {len(images):,} images is on disk, such as {images['path'].iloc[0]}. "
-            "Unpack the images, or correct data_dir or the dataset's root."
+            f"Correct the dataset's root, or unpack the images and delete {manifest}."
         )
     sources = np.fromiter(_source_digests(images, size), _RECORD["source"], len(images))
     store = _AppendOnlyStore(index, size, sources)

@@ -44,10 +44,12 @@ class NihReader(Reader):
         table = read_table(self._entries())
         names = values.parse_ids(column(table, "Image Index"))
         image_ids = names.map(without_image_suffix)
-        on_disk = {
-            without_image_suffix(path.rpartition(os.sep)[2]): path
-            for path in files_below(self.root)
-        }
+        # Masks often have the images' names, so a file in an `images` folder comes last and wins.
+        files = sorted(
+            files_below(self.root),
+            key=lambda path: f"{os.sep}images" in path.removeprefix(str(self.root)),
+        )
+        on_disk = {without_image_suffix(path.rpartition(os.sep)[2]): path for path in files}
         images = {
             "image_id": image_ids,
             # Only some releases pad the number, and a patient's split must not depend on that.

@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -55,7 +56,7 @@ class TableReader(Reader):
                 f"split. Name yours under the dataset's `columns`. It has: {_header(table)}."
             )
 
-        parsers = {
+        parsers: dict[str, Callable[[pd.Series], pd.Series]] = {
             "patient_id": values.parse_ids,
             "age": partial(values.parse_ages, keep_implausible=True),
             "sex": values.parse_sex,
