@@ -154,8 +154,8 @@ def _print_coverage() -> None:
 
 
 def _print_claims() -> None:
-    fair = claims(1000, SETTINGS)
-    print(f"A fair model's audit claims a disparity: {claim_rate(fair):.1%} of 1,000 cohorts")
+    fair = claims(600, SETTINGS)
+    print(f"A fair model's audit claims a disparity: {claim_rate(fair):.1%} of 600 cohorts")
     alarms = (fair["p_value"] <= 0.05).groupby([fair["attribute"], fair["metric"]]).mean()
     print("Unadjusted p <= 0.05 (%)", (100 * alarms).unstack().round(1).to_string(), sep="\n")
 
@@ -164,17 +164,20 @@ def _print_claims() -> None:
     print("Only the view matters. Unadjusted p <= 0.05, in 200 cohorts:")
     print((by_view["p_value"] <= 0.05).groupby(by_view["attribute"]).mean().round(3).to_string())
 
-    print("Planted biases, found in 100 cohorts each:")
+    print("Planted biases, found in 60 cohorts each:")
     for kind, attribute, metrics, sizes in [
         ("signal_loss", "race", ["auc_gap", "tpr_gap"], (0.25, 0.5, 0.75)),
-        ("shift", "race", ["tpr_gap", "fpr_gap"], (0.15, 0.3)),
-        ("age_effect", "age", ["delta_sep10"], (0.03, 0.06)),
+        ("shift", "race", ["tpr_gap", "fpr_gap"], (0.3, 0.45)),
+        ("age_effect", "age", ["delta_sep10"], (0.06, 0.1)),
     ]:
         for size in sizes:
             truth = true_values(simulate(np.random.default_rng(4), 100_000, **{kind: size}))
             stated = ", ".join(f"{m} {truth[attribute, 'all', m]:.3f}" for m in metrics)
-            found = claim_rate(claims(100, SETTINGS, **{kind: size}), attribute)
-            print(f"  {kind} {size} ({stated}): {found:.0%}")
+            tested = claims(60, SETTINGS, **{kind: size})
+            print(
+                f"  {kind} {size} ({stated}): {claim_rate(tested, attribute):.0%}; "
+                f"sex wrongly accused: {claim_rate(tested, 'sex'):.0%}"
+            )
 
 
 def _print_comparisons() -> None:

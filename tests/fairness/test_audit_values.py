@@ -9,7 +9,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from fairlearn.metrics import MetricFrame, false_positive_rate, true_positive_rate
 from sklearn.metrics import average_precision_score, precision_score, roc_auc_score
-from statsmodels.stats.multitest import multipletests
+from statsmodels.stats.multitest import fdrcorrection
 from statsmodels.stats.proportion import proportion_confint
 
 import cxrfair
@@ -110,9 +110,9 @@ def test_adjusting_is_direct_standardisation(quick_audit):
 def test_p_values_are_adjusted_together(cohort):
     tested = run_audit(cohort, AuditSettings(draws=50)).table.dropna(subset="p_adjusted")
     assert tested.attribute.nunique() > 4
-    assert tested.p_adjusted.tolist() == pytest.approx(
-        multipletests(tested.p_value, method="fdr_bh")[1]
-    )
+    within = tested.groupby("attribute").p_value.transform(lambda p: fdrcorrection(p)[1])
+    expected = np.maximum(fdrcorrection(tested.p_value)[1], within)
+    assert tested.p_adjusted.tolist() == pytest.approx(expected.tolist())
 
 
 def test_row_order_changes_nothing(cohort, quick_audit):

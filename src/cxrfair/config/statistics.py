@@ -12,7 +12,7 @@ class StatisticsSettings(Settings):
     """The age, in years, from which a patient is in the old group."""
 
     intersections: bool = True
-    """Also compare combinations of groups, such as older Black women."""
+    """Also compare combined groups, such as older Black women. A study does so for baselines."""
 
     adjust_for: str | None = None
     """A column, such as `view`. Groups are compared a second time, at an equal mix of it."""

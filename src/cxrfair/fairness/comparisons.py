@@ -73,9 +73,9 @@ def compare(
         key: [Estimate.mean([each.estimate for each in side[key]]) for side in (method, baseline)]
         for key in method
     }
-    changes = {key: (ours - theirs).interval() for key, (ours, theirs) in means.items()}
+    changes = {key: ours - theirs for key, (ours, theirs) in means.items()}
     for key, (ours, theirs) in means.items():
-        (attribute, metric), (change, low, high) = key, changes[key]
+        (attribute, metric), (change, low, high) = key, changes[key].interval()
         can_judge = all(each.can_judge for each in method[key])
         rise, fall = (BETTER, WORSE) if metric.endswith(("auc", "auprc")) else (WORSE, BETTER)
         verdict = CANNOT_TELL
@@ -85,7 +85,7 @@ def compare(
         worst, best = _group_changes(method[key], baseline[key])
         levelled = best < min(0, -worst)
         if metric == "delta_sep10":
-            loss = changes[AGE_ADJUSTED_AUC]
+            loss = changes[AGE_ADJUSTED_AUC].with_runs_fixed().interval()
             levelled = loss.high < 0 and loss.value < -settings.tolerated_auc_loss
         seeds = max(len(ours.values), len(theirs.values))
         yield {

@@ -1,7 +1,7 @@
 """A figure with its bootstrap draws, and the 95% intervals that follow from them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,6 +61,10 @@ class Estimate:
         """The observed figure, averaged over runs."""
         return self.values[..., 0].mean(axis=-1)
 
+    def with_runs_fixed(self) -> "Estimate":
+        """About these very models, and not about what other seeds would give."""
+        return replace(self, values=self.values.mean(axis=-2, keepdims=True))
+
     def spread(self) -> "Estimate":
         """The largest minus the smallest along the first axis, in every run and draw."""
         return Estimate(np.ptp(self.values, axis=0), self.patients.min(), self.unseen.max())
@@ -91,15 +95,18 @@ class Estimate:
         return Interval(ranked.value.max(), np.maximum(low, 0), high)
 
     def _reach(self, tail: float) -> NDArray:
-        """Half an interval, over patients and seeds, with Satterthwaite's degrees of freedom."""
+        """Half an interval: Student's over patients and Student's over seeds, added in quadrature.
+
+        Satterthwaite's shorter interval misses too often with few seeds, which can agree by luck.
+        """
         runs, draws = self.values.shape[-2], self.values.shape[-1] - 1
-        spare = np.maximum(self.patients - 1, 1)
-        # The Bayesian bootstrap's variance of a mean is short by (n - 1) / (n + 1).
-        of_patients = self.values[..., 1:].mean(axis=-2).var(axis=-1, ddof=1) * (spare + 2) / spare
-        of_patients = of_patients + self.unseen
-        of_seeds = self.values[..., 0].var(axis=-1) / max(runs - 1, 1)
-        variance = of_patients + of_seeds
-        doubt = of_patients**2 * (1 / spare + 1 / draws) + of_seeds**2 / max(runs - 1, 1)
-        freedom = np.where(variance > 0, ratio(variance**2, doubt), 1)
         # One patient has no spread to measure.
-        return np.where(self.patients > 1, stdtrit(freedom, 1 - tail) * np.sqrt(variance), np.nan)
+        spare = np.maximum(self.patients - 1, 1) * np.where(self.patients > 1, 1, np.nan)
+        # The Bayesian bootstrap's variance of a mean is short by (n - 1) / (n + 1).
+        variance = self.values[..., 1:].mean(axis=-2).var(axis=-1, ddof=1) * (spare + 2) / spare
+        freedom = 1 / (1 / spare + 1 / draws)
+        of_patients = stdtrit(freedom, 1 - tail) * np.sqrt(variance + self.unseen)
+        if runs == 1:
+            return of_patients
+        error = self.values[..., 0].std(axis=-1, ddof=1) / np.sqrt(runs)
+        return np.hypot(of_patients, stdtrit(runs - 1, 1 - tail) * error)

@@ -32,7 +32,10 @@ def write_statistics(
 ) -> None:
     """`runs` describes each file of `predictions`, as `study_plan.describe` does."""
     first = _test_rows(predictions[0])
-    population = Population.of(first, group_columns(first, settings.old_age), settings)
+    members = group_columns(first, settings.old_age)
+    # Intersections triple the work, so only baselines get them. `cxrfair audit` takes any run.
+    for_baseline = Population.of(first, members, settings)
+    for_others = Population.of(first, members, settings.model_copy(update={"intersections": False}))
     tables, results, columns, devices = [], {}, {}, set()
     for method, seeds in pd.DataFrame(runs).assign(path=predictions).groupby("method", sort=False):
         tests = [_test_rows(path, like=first) for path in seeds.sort_values("seed")["path"]]
@@ -44,6 +47,7 @@ def write_statistics(
             "seen_by_backbone": about["population"] in about["seen_populations"],
             **origin(tests[0]),
         }
+        population = for_baseline if method == columns[method]["baseline"] else for_others
         analyses = [
             analysis
             for finding in about["thresholds"]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -159,7 +160,7 @@ def _as_written(cells: pd.Series) -> pd.Series:
     """Categories. Spellings that differ in case and spacing alone merge into the commonest."""
     text = cells.astype("str")
     spellings = text.value_counts().sort_index().sort_values(ascending=False, kind="stable").index
-    tidy = {spelling: " ".join(spelling.split()) for spelling in spellings}
+    tidy = {spelling: " ".join(normalize("NFC", spelling).split()) for spelling in spellings}
     commonest = {name.casefold(): name for name in reversed(tidy.values())}
     return text.map({s: commonest[name.casefold()] for s, name in tidy.items() if name})
 

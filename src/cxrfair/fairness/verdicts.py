@@ -41,7 +41,8 @@ def judge(analyses: Sequence[Analysis], settings: StatisticsSettings) -> pd.Data
     for analysis, rows in tqdm(pairs, desc="Permuting", delay=3, leave=False, disable=None):
         _test(analysis, rows, settings.draws)
     family = [row for rows in tables for row in rows if row.metric in CLAIMS and row.p_value > 0]
-    _adjust(family)
+    if family:
+        _adjust(family)
 
     # In a large family, too few draws would keep even a glaring disparity from being claimed.
     rate, unresolved = settings.false_discovery_rate, UNRESOLVED_STEPS / (1 + settings.draws)
@@ -70,9 +71,14 @@ def _test(analysis: Analysis, rows: list[Row], draws: int) -> None:
 
 
 def _adjust(family: list[Row]) -> None:
-    adjusted = false_discovery_control([row.p_value for row in family])
-    for row, p_adjusted in zip(family, adjusted, strict=True):
-        row.p_adjusted = p_adjusted
+    """Benjamini-Hochberg over the family and within each attribute, whichever is stricter.
+
+    Otherwise many true disparities by age would lower the bar for a false one by sex.
+    """
+    p_values = pd.Series([row.p_value for row in family], dtype=float)
+    within = p_values.groupby([row.attribute for row in family]).transform(false_discovery_control)
+    for row, *adjusted in zip(family, false_discovery_control(p_values), within, strict=True):
+        row.p_adjusted = max(adjusted)
 
 
 def _verdict(row: Row, settings: StatisticsSettings) -> str:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from cxrfair.fairness.cases import AGE, ALL
 from cxrfair.fairness.comparisons import Key
+from cxrfair.fairness.rows import TOO_SMALL
 from cxrfair.fairness.verdicts import CANNOT_TELL
 from cxrfair.files import write_text
 from cxrfair.reporting.html.numbers import interval
@@ -69,5 +70,7 @@ def comparison_table(frame: pd.DataFrame, figures: Mapping[Key, str]) -> Table:
 
 
 def _cell(change: pd.Series) -> Cell:
+    if TOO_SMALL in change.note:
+        return Cell(TOO_SMALL)
     text = f"{change.verdict}: {interval(change.difference, change.ci_low, change.ci_high)}"
     return Cell(text, None if change.verdict == CANNOT_TELL else "best")

@@ -11,7 +11,7 @@ from cxrfair.reporting.html.numbers import listed, number
 from cxrfair.reporting.html.page import Statement
 from cxrfair.reporting.html.shareable import Shareable
 
-GRAVEST_FIRST = (DISPARITY, CANNOT_TELL, SLIGHT, NO_MATERIAL_GAP, TOO_SMALL)
+GRAVEST_FIRST = (DISPARITY, CANNOT_TELL, TOO_SMALL, SLIGHT, NO_MATERIAL_GAP)
 
 # Three questions, each answered by its plainest metric that shows a disparity.
 QUESTIONS = (("tpr", "shift_pos"), ("fpr", "shift_neg"), ("auc", "auprc_std"))
@@ -111,8 +111,11 @@ def _gap_sentence(stats: Shareable, gap: Row) -> str:
         low_value=number(low.value),
         high_value=number(high.value),
     )
-    bounds = f"{number(gap.ci_low)} to {number(gap.ci_high)}"
-    return f"{sentence}: a gap of {number(gap.value)} points (95% interval {bounds})."
+    return f"{sentence}: a gap of {number(gap.value)} points {_bounds(gap)}."
+
+
+def _bounds(row: Row) -> str:
+    return f"(95% interval {number(row.ci_low)} to {number(row.ci_high)})"
 
 
 def _patients(stats: Shareable, row: Row) -> str:
@@ -127,14 +130,15 @@ def _patients(stats: Shareable, row: Row) -> str:
 def _age_trend(stats: Shareable, attribute: str) -> Iterator[str]:
     if not stats.has(attribute, ALL, "delta_sep10"):
         return
-    if stats.row(attribute, ALL, "delta_sep10").verdict == DISPARITY:
+    if (trend := stats.row(attribute, ALL, "delta_sep10")).verdict == DISPARITY:
         changes = [
             exp(10 * stats.row(attribute, ALL, slope).value) - 1 for slope in ("s_pos", "s_neg")
         ]
         among = [f"{'rise' if c > 0 else 'fall'} by {100 * abs(c):.0f}%" for c in changes]
         yield (
             f"With each decade of age, the odds of being flagged {among[0]} for patients with the "
-            f"finding, and {among[1]} for those without it."
+            f"finding, and {among[1]} for those without it: a ΔSep10 of {number(trend.value)}% "
+            f"{_bounds(trend)}."
         )
 
 

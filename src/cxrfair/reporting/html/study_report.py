@@ -95,7 +95,7 @@ def write_report(
         title=f"Fairness study: {name}",
         synthetic=bool(statistics["synthetic"].any()),
         headline=study_sentences.headline(
-            [stats for model in unseen.values() for stats in model.findings],
+            [model.findings for model in unseen.values()],
             _where(comparisons, "family", list(unseen)),
         ),
         findings=[_conclusions(model, comparisons) for model in unseen.values()],
@@ -202,6 +202,10 @@ def _caveats(
             f"Left out of the findings and marked †: {'; '.join(seen)}. The backbone was trained "
             "on that dataset, so it may have seen the test images."
         )
+    yield (
+        "P-values are adjusted for one model's tests at a time. Among many models, a disparity "
+        "that shows in only one may be chance."
+    )
     if (seeds := statistics["seeds"].min()) == 1:
         yield "With one training seed, intervals cover the choice of patients, but not of seed."
     elif seeds < FEW_SEEDS:

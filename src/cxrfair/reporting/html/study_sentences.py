@@ -20,17 +20,22 @@ GAPS: dict[Key, str] = {
 FIGURES = GAPS | {(ALL, "auc"): "accuracy (AUC)", (ALL, "auprc"): "accuracy (AUPRC)"}
 
 
-def headline(baselines: Sequence[Shareable], comparisons: pd.DataFrame) -> list[str]:
-    unequal = dict.fromkeys(
-        name
-        for stats in baselines
-        for name in stats.main_attributes
-        if name in ATTRIBUTES and sentences.verdict(stats, name) == DISPARITY
-    )
+def headline(baselines: Sequence[Sequence[Shareable]], comparisons: pd.DataFrame) -> list[str]:
+    """`baselines` has each unmitigated model's findings."""
+    unequal = []
+    for name in ATTRIBUTES:
+        models = sum(
+            any(sentences.verdict(stats, name) == DISPARITY for stats in findings)
+            for findings in baselines
+        )
+        if models:
+            unequal.append(
+                name + f" (in {models} of {len(baselines)} models)" * (len(baselines) > 1)
+            )
     if not baselines:
         lines = ["No conclusion is drawn: every backbone was trained on its test dataset."]
     elif unequal:
-        lines = [f"Before mitigation, results differ by {listed(list(unequal))}, beyond chance."]
+        lines = [f"Before mitigation, results differ by {listed(unequal)}."]
     else:
         lines = ["No material disparity was shown before mitigation, which does not rule one out."]
     if len(comparisons):
