@@ -16,6 +16,7 @@ include: "workflow/rules/data.smk"
 if CONFIG.age_study:
 
     include: "workflow/rules/age_training.smk"
+    include: "workflow/rules/age_controls.smk"
     include: "workflow/rules/age_results.smk"
 
 

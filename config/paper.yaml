@@ -28,7 +28,8 @@ head_study:
     chexpert:
       known_sex: true
       races: [White, Black, Asian]
-      # The paper's 112,105 images also need this filter, and CheXpert Plus's table for it:
+      # The paper's 112,105 images also need this filter. Only CheXpert Plus records insurance,
+      # so use it with `chexpert: {reader: chexpert_plus, labels: v1.0}` under `datasets`.
       # insurance: [Medicare, Medicaid, Private]
     mimic: {known_sex: true}
   seeds: [0, 1, 2, 3, 4]

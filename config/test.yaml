@@ -9,7 +9,9 @@ age_study:
   tasks:
     - {dataset: site_a, target: Pleural Effusion}
   gammas: [4]
-  methods: [erm, slope]
+  methods: [erm, slope+tuned, erm+age_threshold, erm+xgboost]
+  sweeps:
+    slope: {setting: strength, values: [1.2, 4]}
   seeds: [0]
   training: &training
     network: &small {architecture: small, image_size: 32}

@@ -25,5 +25,6 @@ set-resources:
   retrain: *gpu_jobs
   train_backbone: *gpu_jobs
   embed: *gpu_jobs
+  age_embed: *gpu_jobs
   embed_augmented: *gpu_jobs
   score_external: *gpu_jobs

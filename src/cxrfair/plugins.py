@@ -37,6 +37,7 @@ def load(reference: str) -> Any:
     if not location.endswith(".py"):
         module = import_module(location)
     else:
+        sys.path.append(str(path.parent.resolve()))  # So that it can import its neighbours.
         spec = util.spec_from_file_location(f"cxrfair_plugin_{path.stem}", path)
         assert spec and spec.loader
         module = sys.modules[spec.name] = util.module_from_spec(spec)

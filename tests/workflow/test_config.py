@@ -14,7 +14,7 @@ from cxrfair.workflow.location import PIPELINE
 from cxrfair.workflow.resources import growing, local_gpu_count
 
 
-def shipped(name, **changes):
+def shipped(name, /, **changes):
     return load_config(merged(yaml.safe_load((PIPELINE / "config" / name).read_text()), changes))
 
 

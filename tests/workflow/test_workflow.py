@@ -19,8 +19,12 @@ EXPENSIVE = {
     "embed",
     "fit_head",
 }
-TABLES = "age_separation age_ablation label_distribution probes shap_direction radiologists operating_point cohort_flow comparisons"
-FIGURES = "age_difficulty age_shift auc_vs_sep10 embeddings gaps_xgboost gaps_heads gaps_backbones gaps_full_model gaps_combined gaps_id_ood"
+TABLES = ["age_separation", "age_ablation", "cohort_flow", "comparisons", "label_distribution"]
+TABLES += ["probes", "shap_direction", "radiologists", "operating_point"]
+FIGURES = ["age_difficulty", "age_shift", "auc_vs_sep10", "age_frontier", "embeddings"]
+FIGURES += [
+    f"gaps_{x}" for x in ("xgboost", "heads", "backbones", "full_model", "combined", "id_ood")
+]
 
 
 @pytest.fixture(scope="module")
@@ -57,11 +61,11 @@ def test_every_rule_runs(project):
 
 
 def test_every_table_and_figure_is_made_and_marked_synthetic(project):
-    for name in TABLES.split():
+    for name in TABLES:
         assert pd.read_csv(project.results / f"tables/{name}.csv")["synthetic"].all()
         for suffix in ("md", "tex"):
             assert "Synthetic" in (project.results / f"tables/{name}.{suffix}").read_text()
-    for name in FIGURES.split():
+    for name in FIGURES:
         assert (project.results / f"figures/{name}.png").read_bytes().startswith(b"\x89PNG")
         assert (project.results / f"figures/{name}.pdf").read_bytes().startswith(b"%PDF")
 

@@ -41,6 +41,7 @@ rule age_tables:
         runs=f"{OUT}/tables/age_runs.csv",
         separation=table("age_separation", "Age study"),
         ablation=table("age_ablation", "Age study"),
+        gaps=table("age_gaps", "Age study"),
     log:
         f"{OUT}/logs/age/tables.log",
     localrule: True
@@ -72,8 +73,26 @@ rule age_figures:
         RUN_STEP
 
 
+rule age_frontier:
+    input:
+        metrics=AGE.summaries("metrics"),
+    output:
+        table=table("age_differences", "Age study"),
+        figure=figure("age_frontier", "Age study") if AGE.swept else [],
+    log:
+        f"{OUT}/logs/age/frontier.log",
+    localrule: True
+    conda:
+        ANALYSIS_ENV
+    params:
+        **step("reporting.age_frontier:write_frontier", {"baseline": AGE.baseline}),
+    shell:
+        RUN_STEP
+
+
 rule age_study:
     input:
         rules.cohort_flow.output,
         rules.age_tables.output,
         rules.age_figures.output,
+        rules.age_frontier.output,

@@ -56,7 +56,7 @@ else:
 wildcard_constraints:
     dataset="[^/]+",
     task="[^/]+",
-    method="[^/]+",
+    method="[^/+]+",
     backbone="[^/]+",
     encoder="[^/]+",
     key="[^/]+",

@@ -3,11 +3,14 @@
 import re
 from typing import Annotated, Self
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeInt, StringConstraints, model_validator
 
-from cxrfair.config.base import Name, Settings, Unique, updated
+from cxrfair.config.base import Fraction, Name, Settings, Unique, updated
 from cxrfair.config.methods import AGE_METHODS, Component, MethodEntry, resolve
 from cxrfair.config.training import TrainingSettings
+
+TUNED, AGE_THRESHOLD = "tuned", "age_threshold"
+MethodName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][\w.-]*(\+[\w.-]+)?$")]
 
 
 class Task(Settings):
@@ -24,6 +27,15 @@ class Task(Settings):
         return f"{self.dataset}-" + re.sub(r"\W+", "_", self.target.lower())
 
 
+class Sweep(Settings):
+    """Values to try for one setting of a method."""
+
+    setting: str
+    """The setting's key, such as `strength`."""
+    values: Unique[float]
+    """Each is trained like a method of its own."""
+
+
 class AgeStudySettings(Settings):
     """Trains task × split seed × γ × method × seed."""
 
@@ -33,8 +45,10 @@ class AgeStudySettings(Settings):
     """Each divides the patients anew."""
     gammas: Unique[Annotated[float, Field(ge=0, le=100)]] = [0, 4, 8]
     """Strengths of the age shift: training gets younger and test older."""
-    methods: Unique[Name] = list(AGE_METHODS)
-    """Built-in methods, or keys of `method_settings`."""
+    methods: Unique[MethodName] = list(AGE_METHODS)
+    """Built-in methods, or keys of `method_settings`. `M+tuned` is the best of M's sweep,
+    `M+age_threshold` is M with a threshold that moves with age, and `M+xgboost` (or any other
+    head) is that head on M's embedding."""
     seeds: Unique[NonNegativeInt] = [0, 1, 2, 3, 4]
     """Each repeats every training."""
     equal_size: bool = False
@@ -43,20 +57,49 @@ class AgeStudySettings(Settings):
     """Shared by all methods."""
     method_settings: dict[Name, MethodEntry] = {}
     """Changes to built-in methods, and new methods."""
+    sweeps: dict[Name, Sweep] = {}
+    """Per method, what `+tuned` chooses from."""
+    tuning_tolerance: Fraction = 0.01
+    """`+tuned` takes the lowest validation ΔSep10 among values this close to the best AUC."""
 
     @model_validator(mode="after")
     def _methods_resolve(self) -> Self:
-        for name in [*self.methods, *self.method_settings]:
+        for name in self.methods:
+            method, _, addition = name.partition("+")
+            if addition == TUNED and method not in self.sweeps:
+                raise ValueError(f"{name} needs an entry for {method} under `sweeps`.")
+        swept = [point for method in self.sweeps for point in self.sweep(method)]
+        for name in [*self.methods, *self.method_settings, *swept]:
             self.method(name)
             if self.training_for(name).epochs < 2:
                 raise ValueError("training.epochs must be 2 or more: the first is the warm-up.")
+        if len({task.key for task in self.tasks}) < len(self.tasks):
+            raise ValueError("Two tasks differ only in their spelling. Keep one.")
         return self
 
     def method(self, name: str) -> Component:
-        return resolve(name, self.method_settings, AGE_METHODS)[0]
+        """What is trained for `name`, which may be `method+addition` or `method@swept value`."""
+        method, _, value = name.partition("+")[0].partition("@")
+        entries = self.method_settings
+        if value:
+            change = {self.sweeps[method].setting: float(value)}
+            entries = entries | {
+                method: entries.get(method, MethodEntry()).model_copy(update=change)
+            }
+        return resolve(method, entries, AGE_METHODS)[0]
 
     def label(self, name: str) -> str:
-        return resolve(name, self.method_settings, AGE_METHODS)[1]
+        return resolve(_family(name), self.method_settings, AGE_METHODS)[1]
 
     def training_for(self, name: str) -> TrainingSettings:
-        return updated(self.training, self.method_settings.get(name, MethodEntry()).training)
+        entry = self.method_settings.get(_family(name), MethodEntry())
+        return updated(self.training, entry.training)
+
+    def sweep(self, method: str) -> dict[str, float]:
+        """The name of each swept value's runs. The method's own value is not trained twice."""
+        names = {f"{method}@{value:.15g}": value for value in self.sweeps[method].values}
+        return {method if self.method(k) == self.method(method) else k: v for k, v in names.items()}
+
+
+def _family(name: str) -> str:
+    return re.split("[+@]", name)[0]

@@ -74,10 +74,8 @@ def _link(model: type[Settings]) -> str:
 
 
 def _built_in(title: str, methods: Mapping[str, BuiltIn]) -> str:
-    rows = [
-        f"| `{name}` | {each.label} | {_link(each.settings) if each.settings.model_fields else ''} |\n"
-        for name, each in methods.items()
-    ]
+    links = {k: _link(each.settings) for k, each in methods.items() if each.settings.model_fields}
+    rows = [f"| `{k}` | {each.label} | {links.get(k, '')} |\n" for k, each in methods.items()]
     return f"## {title}\n\n| Name | Shown as | Settings |\n|---|---|---|\n{''.join(rows)}"
 
 

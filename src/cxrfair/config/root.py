@@ -7,10 +7,11 @@ from typing import Any, Self
 
 from pydantic import ValidationError, model_validator
 
-from cxrfair.config.age_study import AgeStudySettings
+from cxrfair.config.age_study import AGE_THRESHOLD, TUNED, AgeStudySettings
 from cxrfair.config.base import Name, Settings, explain, updated
 from cxrfair.config.data import CohortSettings, DatasetSettings
 from cxrfair.config.head_study import HeadStudySettings
+from cxrfair.config.heads import CLASSIFIERS, VARIANTS
 from cxrfair.config.splits import SplitSettings
 from cxrfair.config.statistics import StatisticsSettings
 from cxrfair.config.training import ComputeSettings
@@ -71,6 +72,29 @@ class Config(Settings):
                     f"{heads.split_seed}. Add those to age_study, or name another model."
                 )
         return self
+
+    @model_validator(mode="after")
+    def _age_study_adds_known_heads(self) -> Self:
+        for name in self.age_study.methods if self.age_study else []:
+            if (addition := name.partition("+")[2]) not in ("", TUNED, AGE_THRESHOLD):
+                known = [
+                    TUNED,
+                    AGE_THRESHOLD,
+                    *CLASSIFIERS,
+                    *VARIANTS,
+                    *self.heads_for_age_study.head_settings,
+                ]
+                if addition not in known:
+                    raise ValueError(f"{name}: {unknown('addition', addition, known)}")
+                mitigation = self.heads_for_age_study.head(addition)[0].mitigation
+                if mitigation in ("adversarial", "augmented"):
+                    raise ValueError(f"{name}: {mitigation} heads run only in the head study.")
+        return self
+
+    @property
+    def heads_for_age_study(self) -> HeadStudySettings:
+        """A head has the same settings in both studies."""
+        return self.head_study or HeadStudySettings(dataset="unused")
 
     @property
     def used_datasets(self) -> list[str]:

@@ -51,7 +51,9 @@ def write_figures(
     draw_tradeoff(read_summaries(metrics), baseline, auc_vs_sep10)
 
 
-def _panels(figure: Figure, frame: pd.DataFrame) -> Iterator[tuple[Axes, pd.DataFrame]]:
+def panels(
+    figure: Figure, frame: pd.DataFrame, xlabel: str = "Age (years)"
+) -> Iterator[tuple[Axes, pd.DataFrame]]:
     """A row of panels per task, and a panel per γ."""
     tasks = frame.groupby(TASK, sort=False)
     grid = figure.subplots(len(tasks), frame["gamma"].nunique(), sharey="row", squeeze=False)
@@ -59,7 +61,7 @@ def _panels(figure: Figure, frame: pd.DataFrame) -> Iterator[tuple[Axes, pd.Data
         for axes, (gamma, panel) in zip(row, of_task.groupby("gamma", sort=False), strict=True):
             axes.sharex(row[0])
             axes.set_title(f"{task_title(*task)}, γ = {gamma:g}", size=8)
-            axes.set_xlabel("Age (years)")
+            axes.set_xlabel(xlabel)
             yield axes, panel
 
 
@@ -73,7 +75,7 @@ def draw_difficulty(frame: pd.DataFrame, paths: list[Path]) -> None:
         "are means of five-year bins ± SEM, and lines least-squares fits to the images."
     )
     with style.drawing(paths, _height(frame), [note, *source_notes(frame)]) as figure:
-        for axes, panel in _panels(figure, frame):
+        for axes, panel in panels(figure, frame):
             for label, bins in panel.groupby("label"):
                 _, colour, marker = _LABELS[label]
                 r_bins, r_images = (decimal(bins[name].iloc[0]) for name in ("r_bins", "r_images"))
@@ -94,7 +96,7 @@ def draw_difficulty(frame: pd.DataFrame, paths: list[Path]) -> None:
 def draw_shift(frame: pd.DataFrame, paths: list[Path]) -> None:
     note = "Curves are smoothed over three years. Prevalence is left out where images are few."
     with style.drawing(paths, _height(frame), [note, *source_notes(frame)]) as figure:
-        for axes, panel in _panels(figure, frame):
+        for axes, panel in panels(figure, frame):
             prevalence = axes.twinx()
             for split, rows in panel.groupby("split", sort=False):
                 name, colour = _SPLITS[split]

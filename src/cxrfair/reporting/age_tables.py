@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from cxrfair.files import write_text
+from cxrfair.reporting.head_tables import GAPS, recorded
 from cxrfair.reporting.notes import source_notes
 from cxrfair.reporting.summaries import over_runs, read_summaries, why_empty
 from cxrfair.reporting.typeset import Row, Table, csv_text, ranked
@@ -14,6 +15,7 @@ ABLATIONS = ["slope_no_affinity", "slope_no_coverage"]
 AVERAGE = "average"
 TASK = ["dataset", "target"]
 _VALUES = ["abs_s_pos", "abs_s_neg", "delta_sep10", "s_pos", "s_neg", "auc", "delta_auc"]
+_VALUES += ["age_adjusted_auc", "auprc", *GAPS]
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,8 @@ def summarise(runs: pd.DataFrame, baseline: str) -> pd.DataFrame:
 
 
 def main_methods(frame: pd.DataFrame) -> pd.DataFrame:
-    """The ablations have a table of their own, unless nothing else was run."""
+    """Without swept values and ablations, which have their own figure and table."""
+    frame = frame[~frame["method"].str.contains("@")]
     others = frame[~frame["method"].isin(ABLATIONS)]
     return frame if others.empty else others
 
@@ -71,6 +74,14 @@ def ablation_table(runs: pd.DataFrame, baseline: str) -> Table:
         caption += " None of these methods was run."
     columns = [_DELTA_SEP, _AUC]
     return _by_gamma(means.reset_index(drop=True), runs, caption, columns, columns)
+
+
+def gaps_table(runs: pd.DataFrame, baseline: str) -> Table:
+    means = main_methods(summarise(runs, baseline))
+    columns = [Column("auprc", "AUPRC", highest_is_best=True)]
+    columns += [Column(f"gap_{name}", f"{name.title()} gap") for name in recorded(runs)]
+    caption = "The age methods by the head paper's measures: AUPRC and its gaps, in percent."
+    return _by_gamma(means, runs, caption, columns, columns)
 
 
 def _by_gamma(
@@ -102,7 +113,7 @@ def _by_gamma(
         header=["Task", "Method", *(column.heading for _, column in layout)],
         rows=rows,
         text_columns=2,
-        notes=why_empty(shown, ["delta_sep10", "auc"]) + source_notes(runs),
+        notes=why_empty(shown, [each.value for each in averaged]) + source_notes(runs),
     )
 
 
@@ -120,9 +131,16 @@ def describe_repeats(runs: pd.DataFrame) -> str:
 
 
 def write_tables(
-    *, metrics: list[Path], baseline: str, runs: Path, separation: list[Path], ablation: list[Path]
+    *,
+    metrics: list[Path],
+    baseline: str,
+    runs: Path,
+    separation: list[Path],
+    ablation: list[Path],
+    gaps: list[Path],
 ) -> None:
     frame = read_summaries(metrics)
     write_text(csv_text(frame), runs)
     separation_table(frame, baseline).write(separation)
     ablation_table(frame, baseline).write(ablation)
+    gaps_table(frame, baseline).write(gaps)

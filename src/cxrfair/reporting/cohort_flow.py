@@ -11,7 +11,8 @@ from cxrfair.studies.scoring import origin
 
 
 def write_cohort_flow(*, flows: list[Path], cohorts: list[str], table: list[Path]) -> None:
-    frames = map(read_frame, flows)
+    frames = list(map(read_frame, flows))
+    notes = [f"{each.attrs['dataset']}: {note}" for each in frames for note in each.attrs["notes"]]
     flow = pd.concat(
         [
             each.assign(cohort=name, **origin(each))
@@ -32,5 +33,5 @@ def write_cohort_flow(*, flows: list[Path], cohorts: list[str], table: list[Path
             )
         ),
         text_columns=2,
-        notes=source_notes(flow),
+        notes=[*dict.fromkeys(notes), *source_notes(flow)],
     ).write(table)

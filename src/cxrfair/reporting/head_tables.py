@@ -4,11 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from cxrfair.files import read_frame, write_text
 from cxrfair.reporting.notes import SEEN, source_notes
-from cxrfair.reporting.summaries import over_runs, why_empty
+from cxrfair.reporting.summaries import half_interval, over_runs, why_empty
 from cxrfair.reporting.typeset import EMPTY, SMALL_CELL, Table, count, csv_text, percent
 from cxrfair.studies.scoring import ATTRIBUTES, origin
 
@@ -25,7 +24,7 @@ def summarise(runs: pd.DataFrame) -> pd.DataFrame:
     runs = runs.astype(dict.fromkeys(values, float))
     means = over_runs(over_runs(runs, [*METHOD, "seed"], values), METHOD, values)
     for value in MEASURES:
-        margin = stdtrit(means["runs"] - 1, 0.975) * means[f"{value}_se"]
+        margin = half_interval(means, value)
         means[f"{value}_ci_low"], means[f"{value}_ci_high"] = (
             means[value] - margin,
             means[value] + margin,
@@ -51,7 +50,8 @@ def result_notes(runs: pd.DataFrame) -> list[str]:
 
 def tested_on(row: pd.Series) -> str:
     where = "" if row["in_distribution"] else " (out of distribution)"
-    return f"{row['backbone_label']}, tested on {row['test_dataset']}{where}{'†' * int(row['seen_by_backbone'])}"
+    mark = "†" if row["seen_by_backbone"] else ""
+    return f"{row['backbone_label']}, tested on {row['test_dataset']}{where}{mark}"
 
 
 def gaps_table(runs: pd.DataFrame) -> Table:
@@ -69,7 +69,7 @@ def gaps_table(runs: pd.DataFrame) -> Table:
     ]
     caption = (
         f"AUPRC and its gaps in percent, averaged over {', '.join(runs['finding'].unique())}. "
-        f"Mean ± standard deviation over {runs['seed'].nunique()} seeds; the CSV adds 95% intervals."
+        f"Mean ± standard deviation over {runs['seed'].nunique()} seeds. The CSV has intervals."
     )
     header = ["Backbone and test set", "Method", *headings.values()]
     return Table(means, caption, header, rows, text_columns=2, notes=result_notes(runs))
@@ -147,8 +147,9 @@ def operating_point_table(rates: pd.DataFrame) -> Table:
     ]
     who = " ".join(about["among"].values()).lower() or "all"
     caption = (
-        f"{about['finding']} in {who} patients by {about['by']}, in percent, at one threshold for a "
-        f"validation recall of {about['recall']:g}. TPR is 100 − FNR. Mean ± standard deviation over seeds."
+        f"{about['finding']} in {who} patients by {about['by']}, in percent, at one threshold "
+        f"for a validation recall of {about['recall']:g}. TPR is 100 − FNR. "
+        "Mean ± standard deviation over seeds."
     )
     notes = [
         (rates.empty, f"Left empty: the data record no {about['by']} for these patients."),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
+from scipy.special import stdtrit
 
 from cxrfair.files import read_frame
 
@@ -23,6 +24,11 @@ def over_runs(runs: pd.DataFrame, by: Sequence[str], values: Sequence[str]) -> p
         spread.div(count**0.5, axis=0).add_suffix("_se"),
     ]
     return pd.concat(parts, axis=1).reset_index()
+
+
+def half_interval(means: pd.DataFrame, value: str) -> pd.Series:
+    """Half the width of Student's 95% interval, for a table from `over_runs`."""
+    return stdtrit(means["runs"] - 1, 0.975) * means[f"{value}_se"]
 
 
 def why_empty(runs: pd.DataFrame, values: Sequence[str]) -> list[str]:

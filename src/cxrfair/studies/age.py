@@ -21,12 +21,11 @@ def write_metrics(
     *, predictions: list[Path], runs: list[dict[str, Any]], old_age: float, metrics: Path
 ) -> None:
     first = ["dataset", "target", "split_seed", "gamma", "method", "seed"]
-    rows = [
-        {key: run[key] for key in first}
-        | score_finding(read_frame(path), run["target"], old_age)
-        | {"label": run["label"]}
-        for path, run in zip(predictions, runs, strict=True)
-    ]
+    rows = []
+    for path, run in zip(predictions, runs, strict=True):
+        scored = read_frame(path)
+        row = {key: run[key] for key in first} | score_finding(scored, run["target"], old_age) | run
+        rows.append(row | {"swept_value": scored.attrs.get("swept_value", run["swept_value"])})
     write_frame(pd.DataFrame(rows), metrics)
 
 

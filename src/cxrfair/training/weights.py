@@ -38,21 +38,22 @@ def _require_same_network(found: Blueprint, settings: NetworkSettings) -> None:
         )
 
 
-def _published(settings: NetworkSettings) -> Any:
+def published_config(architecture: str) -> Any:
+    """What timm knows of a model: its input scaling, and its first and last layers."""
     try:
-        published = timm.get_pretrained_cfg(settings.architecture)
+        published = timm.get_pretrained_cfg(architecture)
     except RuntimeError:  # A known model with an unknown tag.
         published = None
     if not published:
         known = timm.list_pretrained() + timm.list_models()
-        problem = unknown("architecture", settings.architecture, known).partition(" Choose")[0]
+        problem = unknown("architecture", architecture, known).partition(" Choose")[0]
         raise UserError(f"{problem} timm.list_pretrained() gives the names.")
     return published
 
 
 def _blueprint(settings: NetworkSettings, channels: int) -> Blueprint:
     """A grey image stands for three equal channels, so it takes their mean scaling."""
-    published = _published(settings)
+    published = published_config(settings.architecture)
     mean, std = (
         tuple(255 * value for value in (values if channels > 1 else [fmean(values)]))
         for values in (published.mean, published.std)
@@ -77,7 +78,7 @@ def _download(settings: NetworkSettings) -> Network:
 def _load_checkpoint(settings: NetworkSettings) -> Network:
     """A colour checkpoint keeps its three channels, so that it computes what it always did."""
     assert settings.checkpoint
-    published, state = _published(settings), read_state_dict(settings.checkpoint)
+    published, state = published_config(settings.architecture), read_state_dict(settings.checkpoint)
     first_filters = state.get(f"{_layers(published.first_conv)[0]}weight")
     channels = 3 if first_filters is None else first_filters.shape[1]
     network = Network(_blueprint(settings, channels), len(settings.outputs))

@@ -3,7 +3,7 @@
 from itertools import product
 from typing import Any
 
-from cxrfair.config.age_study import AgeStudySettings
+from cxrfair.config.age_study import AGE_THRESHOLD, TUNED, AgeStudySettings
 from cxrfair.config.training import TrainingSettings
 from cxrfair.workflow.plan import CohortPlan, Plan, RunPlan
 
@@ -20,36 +20,50 @@ class AgePlan:
         self.shift = self.shift_folder("{task}", "{split_seed}", "{gamma}")
         self.warmup = f"{self.shift}/warmup/{{warmup}}/seed{{seed}}"
         self.run = f"{self.shift}/methods/{{method}}/seed{{seed}}"
-        self._training = {name: study.training_for(name) for name in study.methods}
+        self.heads = plan.config.heads_for_age_study
+        tuned = [
+            name.removesuffix(f"+{TUNED}") for name in study.methods if name.endswith(f"+{TUNED}")
+        ]
+        self.swept = {k: (method, v) for method in tuned for k, v in study.sweep(method).items()}
+        """The runs that a tuned method chooses from, each with its method and swept value."""
+        scored = list(dict.fromkeys([*study.methods, *self.swept]))
+        self._training = {name.partition("+")[0]: study.training_for(name) for name in scored}
         for training in [study.training, *self._training.values()]:
             plan.weights(training.network)
         for key, task in self.tasks.items():
             size = study.training.network.image_size
             plan.cohorts[key] = CohortPlan(task.dataset, [task.target], plan.config.cohort, size)
-        self.runs = {key: self._runs_of(key) for key in self.tasks}
-        plan.runs += [run for runs in self.runs.values() for run in runs]
+        self.runs = {key: self._runs_of(key, scored) for key in self.tasks}
+        plan.runs += [run for key in self.tasks for run in self._runs_of(key, study.methods)]
 
     def shift_folder(self, task: str, split_seed: int | str, gamma: float | str) -> str:
         gamma = gamma if isinstance(gamma, str) else f"{gamma:.15g}"
         return f"{self.plan.root}/age/{task}/split{split_seed}/gamma{gamma}"
 
-    def _runs_of(self, key: str) -> list[RunPlan]:
+    def _runs_of(self, key: str, methods: list[str]) -> list[RunPlan]:
         study, runs = self.study, []
-        for split_seed, gamma, method in product(study.split_seeds, study.gammas, study.methods):
+        for split_seed, gamma, method in product(study.split_seeds, study.gammas, methods):
             folder = self.shift_folder(key, split_seed, gamma)
-            keys = {"split_seed": split_seed, "gamma": gamma, "method": method}
+            keys: dict[str, Any] = {"split_seed": split_seed, "gamma": gamma, "method": method}
             runs += [
                 RunPlan(
                     study="age",
                     test_set=folder.removeprefix(f"{self.plan.root}/"),
                     keys={**self.tasks[key].model_dump(), **keys, "seed": seed},
-                    label=study.label(method),
+                    label=self._label(method),
                     baseline=self.baseline,
                     predictions=f"{folder}/methods/{method}/seed{seed}/predictions.parquet",
                 )
                 for seed in study.seeds
             ]
         return runs
+
+    def _label(self, name: str) -> str:
+        label, addition = self.study.label(name), name.partition("+")[2]
+        if not addition:
+            return label
+        suffixes = {TUNED: ", tuned", AGE_THRESHOLD: " + threshold by age (needs age in use)"}
+        return label + (suffixes.get(addition) or f" + {self.heads.head(addition)[1]}")
 
     def split_settings(self, wildcards: Any) -> dict[str, Any]:
         return {
@@ -64,13 +78,16 @@ class AgePlan:
         name = wildcards.get("method") or wildcards.warmup.removeprefix("for-")
         return self._training.get(name, self.study.training)
 
-    def training_inputs(self, wildcards: Any) -> dict[str, Any]:
+    def image_inputs(self, wildcards: Any) -> dict[str, Any]:
         network = self.training(wildcards).network
         return {
             "splits": f"{self.shift.format_map(dict(wildcards))}/splits.parquet",
             "index": self.plan.store(self.tasks[wildcards.task].dataset, network.image_size),
-            "weights": self.plan.weights(network),
         }
+
+    def training_inputs(self, wildcards: Any) -> dict[str, Any]:
+        weights = self.plan.weights(self.training(wildcards).network)
+        return {**self.image_inputs(wildcards), "weights": weights}
 
     def warmup_settings(self, wildcards: Any) -> dict[str, Any]:
         # What happens after the first epoch cannot change it.
@@ -95,11 +112,29 @@ class AgePlan:
             "seed": int(wildcards.seed),
         }
 
-    def metrics_settings(self, wildcards: Any) -> dict[str, Any]:
+    def sweep_predictions(self, wildcards: Any) -> list[str]:
+        runs = product(self.study.sweep(wildcards.method), self.study.seeds)
+        folders = (
+            self.run.format_map({**dict(wildcards), "method": m, "seed": s}) for m, s in runs
+        )
+        return [f"{folder}/predictions.parquet" for folder in folders]
+
+    def head_settings(self, wildcards: Any) -> dict[str, Any]:
         return {
-            "runs": [{**run.keys, "label": run.label} for run in self.runs[wildcards.task]],
+            "head": self.heads.head(wildcards.addition)[0],
+            "explained_variance": self.heads.explained_variance,
+            "active_learning": self.heads.active_learning,
             "old_age": self.plan.config.statistics.old_age,
+            "seed": int(wildcards.seed),
         }
+
+    def metrics_settings(self, wildcards: Any) -> dict[str, Any]:
+        def describe(run: RunPlan) -> dict[str, Any]:
+            sweep, value = self.swept.get(str(run.keys["method"]), (None, None))
+            return {**run.keys, "label": run.label, "sweep": sweep, "swept_value": value}
+
+        runs = list(map(describe, self.runs[wildcards.task]))
+        return {"runs": runs, "old_age": self.plan.config.statistics.old_age}
 
     def trend_inputs(self, wildcards: Any) -> dict[str, list[str]]:
         """The first split's files, by γ and then by seed."""

@@ -8,15 +8,15 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import timm
 import torch
 
 from cxrfair.config.root import Config
 from cxrfair.config.training import SMALL_NETWORK, XRV_PREFIX, NetworkSettings
 from cxrfair.data.store import pixel_file_of
-from cxrfair.errors import UserError, unknown
+from cxrfair.errors import UserError
 from cxrfair.model_folder import Blueprint
 from cxrfair.training.network import Network
+from cxrfair.training.weights import published_config
 from cxrfair.workflow.location import PIPELINE
 
 # The copies of a network's weights that a job leaves, as its model, checkpoints and Adam's moments.
@@ -79,6 +79,8 @@ def _network_bytes(
         networks = [heads.training.network, *(each.network for each in heads.backbones.values())]
         width = max(_outline(network).feature_count for network in networks)
         images = sum(image_counts[name] for name in heads.datasets) // len(heads.datasets)
+        # Each fitted head carries a copy of its backbone.
+        needed["models"] += jobs["fit_head"] * each
         needed["embeddings"] = jobs["embed"] * images * width * _FLOAT_BYTES
     return dict(needed)
 
@@ -88,8 +90,7 @@ def _outline(settings: NetworkSettings) -> Network:
     name = settings.architecture
     if name.startswith(XRV_PREFIX):
         name = name.removeprefix(XRV_PREFIX).split("-")[0]
-    if name != SMALL_NETWORK and not timm.is_model(name):
-        problem = unknown("architecture", name, timm.list_models()).partition(" Choose")[0]
-        raise UserError(f"{problem} timm.list_models() gives the names.")
+    if name != SMALL_NETWORK:
+        published_config(name)
     with torch.device("meta"):
         return Network(Blueprint(architecture=name, image_size=settings.image_size), outputs=0)

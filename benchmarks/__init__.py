@@ -1,0 +1,1 @@
+"""Ratios against the usual alternatives, each measured in one run. See docs/performance.md."""

@@ -1,0 +1,99 @@
+"""Embedding with DenseNet-121 at 224 px, against TorchXRayVision's class in batched float32.
+
+python -m benchmarks.embedding [FOLDER_THAT_HOLDS_nih]
+
+Both get the same ImageNet weights and decoded images: synthetic ones, unless a folder is given.
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+import torchxrayvision as xrv
+
+from benchmarks.common import Prepared, Result, in_own_process, prepare, show
+from cxrfair.config.data import NihSettings
+from cxrfair.config.phantom import PhantomSettings
+from cxrfair.config.splits import SplitSettings
+from cxrfair.config.training import ComputeSettings, NetworkSettings
+from cxrfair.files import read_frame, write_frame
+from cxrfair.heads.embedding import embed
+from cxrfair.model_folder import read_arrays
+from cxrfair.training.batches import open_images
+from cxrfair.training.network import load_network
+from cxrfair.training.weights import write_weights
+
+WHERE = "cuda" if torch.cuda.is_available() else "cpu"
+IMAGES = 8192 if WHERE == "cuda" else 384
+
+
+def theirs(files: Prepared, backbone: Path) -> tuple[float, np.ndarray]:
+    """The time at the better of two usual batch sizes."""
+    network, model = load_network(backbone)[0], xrv.models.DenseNet().eval()
+    model.features.load_state_dict(network.backbone.features.state_dict())
+    model.to(WHERE)
+    images, times = open_images(read_frame(files.splits), [], files.index), []
+    for size in (16, 64):
+        start = time.perf_counter()
+        with torch.no_grad():
+            batches = torch.from_numpy(images.pixels[images.rows])[:, None].split(size)
+            scaled = ((batch - network.mean) / network.std for batch in batches)
+            features = torch.cat([model.features2(batch.to(WHERE)).cpu() for batch in scaled])
+        times.append(time.perf_counter() - start)
+    return min(times), features.numpy()
+
+
+def ours(files: Prepared, backbone: Path) -> tuple[float, np.ndarray]:
+    """The whole step, which also loads the network and writes its file."""
+    out, times = files.splits.with_name("embeddings.safetensors"), []
+    for _ in range(2):
+        start = time.perf_counter()
+        embed(
+            splits=files.splits,
+            index=files.index,
+            backbone=backbone,
+            test_only=False,
+            precision="auto",
+            embeddings=out,
+            compute=ComputeSettings(),
+            recipe="",
+        )
+        times.append(time.perf_counter() - start)
+    return min(times), read_arrays(out)["features"]
+
+
+def measure(data_dir: Path | None = None) -> list[Result]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        dataset = (
+            NihSettings()
+            if data_dir
+            else PhantomSettings(patients=IMAGES * 6 // 10, image_size=224)
+        )
+        files = prepare(
+            folder, dataset, 224, "Pleural Effusion", SplitSettings(), data_dir or folder
+        )
+        write_frame(read_frame(files.splits).head(IMAGES), files.splits)
+        write_weights(settings=NetworkSettings(), model=folder / "backbone")
+        (slow, exact), (fast, found) = (
+            in_own_process(each, files, folder / "backbone") for each in (theirs, ours)
+        )
+    cosine = torch.cosine_similarity(torch.from_numpy(exact), torch.from_numpy(found))
+    ratio = (
+        f"{slow / fast:.1f}×; cosine {cosine.mean():.4f} on average, {cosine.min():.4f} at least"
+    )
+    return [
+        Result(
+            "Embedding",
+            f"{len(exact) / slow:.0f} images/s",
+            f"{len(exact) / fast:.0f} images/s",
+            ratio,
+        )
+    ]
+
+
+if __name__ == "__main__":
+    show(measure(*map(Path, sys.argv[1:])))

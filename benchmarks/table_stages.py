@@ -1,0 +1,57 @@
+"""The stages after embedding, at a tenth of MIMIC's size and at all of it.
+
+python -m benchmarks.table_stages
+
+Made-up features: 140,000 training and 60,000 test images, 1,024 dimensions, 305 after PCA.
+Heads are fitted for one finding; four take four times as long.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from benchmarks.active_learning import DIMENSIONS, principal_components
+from benchmarks.common import CORES
+from cxrfair.config.heads import CLASSIFIERS, resolve_head
+from cxrfair.heads.detection import compare_attributions, probe_attributes, project
+from cxrfair.heads.fitting import Fitter
+from cxrfair.heads.reduction import fit_reduction
+
+
+def stages(share: float) -> dict[str, Callable[[], object]]:
+    training, test = (
+        replace(principal_components(int(share * rows), seed, 1024), findings=["d"])
+        for seed, rows in enumerate([140_000, 60_000], 1)
+    )
+    small, held_out = (
+        replace(each, features=each.features[:, :DIMENSIONS].copy()) for each in (training, test)
+    )
+    pca = fit_reduction(training.features[:5000], 0.3)
+
+    def head(name: str) -> Callable[[], object]:
+        fitter = Fitter(resolve_head(name, {})[0], held_out, seed=0, threads=CORES)
+        fitter.search(small)
+        return lambda: fitter.fit(small)
+
+    return {
+        "PCA": lambda: fit_reduction(training.features, 0.95),
+        "t-SNE": lambda: project(test, pca, 2000),
+        "probes": lambda: probe_attributes(training, test),
+        "SHAP": lambda: compare_attributions(training, test, np.ones(1024), CORES),
+        **{name: head(name) for name in CLASSIFIERS},
+    }
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+if __name__ == "__main__":
+    tenth, whole = stages(0.1), stages(1)
+    print("| Stage | A tenth (s) | MIMIC's size (s) |\n|---|--:|--:|")
+    for name in tenth:
+        print(f"| {name} | {seconds(tenth[name]):.1f} | {seconds(whole[name]):.1f} |", flush=True)

@@ -1,0 +1,150 @@
+"""Training DenseNet-121 at 224 px and batch 64, from files to updated weights.
+
+python -m benchmarks.training [--profile]
+
+It runs on a GPU if there is one, and needs neither Snakemake nor XGBoost.
+"""
+
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+import torchvision
+from PIL import Image
+
+from benchmarks import plain_recipe
+from benchmarks.common import CORES, Prepared, Result, in_own_process, prepare, show
+from cxrfair import plugins
+from cxrfair.config.methods import AGE_METHODS, resolve
+from cxrfair.config.phantom import PhantomSettings
+from cxrfair.config.splits import SplitSettings
+from cxrfair.config.training import ComputeSettings, NetworkSettings, TrainingSettings
+from cxrfair.files import read_frame
+from cxrfair.training.batches import open_images
+from cxrfair.training.device import claim_device
+from cxrfair.training.methods.base import Batch
+from cxrfair.training.runs import Run
+from cxrfair.training.trainer import Trainer
+
+ON_GPU = torch.cuda.is_available()
+TARGET, BATCH = "Pleural Effusion", 64
+STEPS = 100 if ON_GPU else 1
+"""Per epoch. One epoch warms up, and the faster of the next two counts."""
+
+
+def seconds(work: Callable[[], object], repeats: int = 2) -> float:
+    times = []
+    for _ in range(1 + repeats):
+        start = time.perf_counter()
+        work()
+        if ON_GPU:
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - start)
+    return min(times[1:])
+
+
+def peak_gb() -> float:
+    if ON_GPU:
+        return torch.cuda.max_memory_allocated() / 1e9
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        1e9 if sys.platform == "darwin" else 1e6
+    )
+
+
+def plain(files: Prepared) -> tuple[float, float]:
+    """Seconds per step with the best number of workers, and peak memory."""
+    torch.backends.cudnn.benchmark = True
+    table = read_frame(files.manifest).head(STEPS * BATCH)
+    jpegs = [str(Path(path).with_suffix(".jpg")) for path in table["path"]]
+    for path, jpeg in zip(table["path"], jpegs, strict=True):
+        Image.open(path).save(jpeg, quality=95)
+    images = plain_recipe.Radiographs(jpegs, table[f"{TARGET}_label"], 224, augment=True)
+    model = torchvision.models.densenet121(num_classes=1).to("cuda" if ON_GPU else "cpu")
+    optimiser = torch.optim.Adam(model.parameters(), 1e-3)
+    workers = {CORES // 4, CORES // 2, CORES} if ON_GPU else {0, CORES}
+    loaders = [plain_recipe.training_loader(images, count) for count in workers]
+    epoch = min(
+        seconds(lambda each=each: plain_recipe.train_epoch(model, optimiser, each))
+        for each in loaders
+    )
+    return epoch / STEPS, peak_gb()
+
+
+def ours(files: Prepared, precision: str, profile: bool) -> dict:
+    table = read_frame(files.splits).head(STEPS * BATCH + 1)
+    table = table.assign(split=["validation"] + ["train"] * (len(table) - 1), affinity=1.0)
+    settings = TrainingSettings(
+        network=NetworkSettings(pretrained=False), keep="last", precision=precision
+    )
+    erm, compute = resolve("erm", {}, AGE_METHODS)[0], ComputeSettings()
+    with claim_device(compute, precision) as device:
+        images = open_images(table, [TARGET], files.index)
+        trainer = Run(images, files.index, None, settings, erm, 0, device, compute, "").trainer()
+
+        def epoch() -> None:
+            trainer.run(until=trainer.progress.epoch + 1)
+
+        found = {"step": seconds(epoch) / STEPS, "memory": peak_gb(), "device": str(device)}
+        found["penalty"] = loss_seconds(trainer, "slope") - loss_seconds(trainer, "erm")
+        if ON_GPU:
+            index = torch.arange(BATCH, device=device.where)
+            resident = torch.rand(BATCH, 1, 224, 224, device=device.where) * 255
+            trainer.network.train()
+            found["resident"] = (
+                seconds(lambda: [trainer._step(resident, index, 0) for _ in range(STEPS)]) / STEPS
+            )
+        if profile:
+            with torch.profiler.profile() as profiler:
+                epoch()
+            order = "self_device_time_total" if ON_GPU else "self_cpu_time_total"
+            print(profiler.key_averages().table(sort_by=order, row_limit=10))
+    return found
+
+
+def loss_seconds(trainer: Trainer, name: str) -> float:
+    """A method's loss and its gradient alone: the difference would drown in a whole step's noise."""
+    where = trainer.device.where
+    method = plugins.create(resolve(name, {}, AGE_METHODS)[0], trainer.training, 1).to(where)
+    with where:
+        logits, labels = torch.randn(BATCH, 1, requires_grad=True), torch.rand(BATCH, 1).round()
+        batch = Batch(torch.arange(BATCH), logits, logits, labels, torch.rand(BATCH), 0)
+    return seconds(lambda: [method.loss(batch).backward() for _ in range(200)]) / 200
+
+
+def measure(profile: bool = False) -> list[Result]:
+    with tempfile.TemporaryDirectory() as folder:
+        dataset = PhantomSettings(patients=int(np.ceil(0.6 * STEPS * BATCH)) + 30, image_size=256)
+        files = prepare(Path(folder), dataset, 224, TARGET, SplitSettings(validation_fraction=0.3))
+        step, memory = in_own_process(plain, files)
+        runs = [
+            in_own_process(ours, files, precision, profile) for precision in ("auto", "float32")
+        ]
+    results = [
+        Result(
+            f"Training ({run['device']})",
+            f"{BATCH / step:.1f} images/s, {memory:.1f} GB",
+            f"{BATCH / run['step']:.1f} images/s, {run['memory']:.1f} GB",
+            f"{step / run['step']:.1f}×, in {run['memory'] / memory:.0%} of the memory",
+        )
+        for run in runs
+    ]
+    best = runs[0]
+    if ON_GPU:
+        rates = (f"{BATCH / best[each]:.0f} images/s" for each in ("resident", "step"))
+        results.append(
+            Result("Against one resident batch", *rates, f"{best['resident'] / best['step']:.0%}")
+        )
+    cost = f"{1e3 * best['step']:.0f} ms for ERM", f"{1e3 * best['penalty']:.2f} ms more"
+    return [
+        *results,
+        Result("Slope penalty, per step", *cost, f"{best['penalty'] / best['step']:+.2%}"),
+    ]
+
+
+if __name__ == "__main__":
+    show(measure("--profile" in sys.argv))

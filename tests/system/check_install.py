@@ -1,0 +1,60 @@
+"""`make check-install`: the package works away from its checkout, with and without PyTorch."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from cxrfair.workflow.location import PIPELINE
+
+# DEMO=1 runs the whole demo, where the tests' config would do.
+CONFIG, NAME = (
+    ([], "demo") if os.environ.get("DEMO") else (["--configfile", "config/test.yaml"], "test")
+)
+
+
+def run(*command, cwd=None):
+    return subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def install(environment, requirement):
+    if not environment.exists():
+        run(sys.executable, "-m", "venv", environment)
+    run(
+        environment / "bin/pip",
+        "install",
+        "--quiet",
+        "--constraint",
+        PIPELINE / "envs/pins.txt",
+        requirement,
+    )
+    return environment / "bin/cxrfair"
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_cxrfair_audits_and_then_runs(tmp_path, source):
+    if source == "wheel":
+        run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, PIPELINE)
+        url = next(tmp_path.glob("*.whl")).as_uri()
+    else:
+        url = f"git+{PIPELINE.as_uri()}"
+    environment, folder = tmp_path / "environment", tmp_path / "empty"
+    folder.mkdir()
+
+    cxrfair = install(environment, f"cxrfair @ {url}")
+    assert "torch" not in run(environment / "bin/pip", "freeze").replace(url, "")
+    rows = [f"{n},{20 + n % 70},{'FM'[n % 2]},{n % 3 == 0:d},{n * 37 % 100}" for n in range(400)]
+    (tmp_path / "scores.csv").write_text("\n".join(["patient_id,age,sex,label,score", *rows]))
+    run(cxrfair, "audit", tmp_path / "scores.csv", "--out", tmp_path / "audit")
+    assert (tmp_path / "audit/report.html").exists()
+
+    install(environment, f"cxrfair[pipeline] @ {url}")
+    run(cxrfair, "run", *CONFIG, "--cores", "all", cwd=folder)
+    results = folder / "results" / NAME
+    assert "Synthetic" in (results / "report.html").read_text()
+    model, images = (
+        next(results.glob("heads/fitted/*/xgboost/seed0/model")),
+        results / "datasets/site_b/images",
+    )
+    assert "Scored" in run(cxrfair, "predict", model, images, "--out", tmp_path / "predicted.csv")
