@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from cxrfair.config.statistics import StatisticsSettings
 from cxrfair.fairness.cases import ALL, Attribute, Cases
@@ -134,12 +135,13 @@ class AgeAnalysis:
     def _bootstrap_auc(self) -> Estimate:
         cases, bins = self.cases, self.cases.age[self._rows] // AGE_BIN_YEARS
         bands = [self._rows[bins == band] for band in np.unique(bins)]
-        matrices = [[] for _ in cases.runs]
-        for run, of_run in zip(cases.runs, matrices, strict=True):
-            for rows in bands:
-                cells, thresholds = rank_cells(cases.labels[rows], run.scores[rows])
-                shape = (3 * len(thresholds), cases.patient_count)
-                of_run.append(summing_matrix(cells, cases.patients[rows], shape))
+
+        def matrix(scores: NDArray, rows: NDArray) -> csr_array:
+            cells, thresholds = rank_cells(cases.labels[rows], scores[rows])
+            shape = (3 * len(thresholds), cases.patient_count)
+            return summing_matrix(cells, cases.patients[rows], shape)
+
+        matrices = [[matrix(run.scores, rows) for rows in bands] for run in cases.runs]
 
         def auc(weights: NDArray) -> dict[str, NDArray]:
             runs = ([Curve.from_cells(m @ weights) for m in of_run] for of_run in matrices)
@@ -163,8 +165,8 @@ class AgeAnalysis:
         yield self._row(
             "delta_sep10",
             self.estimates["delta_sep10"].value,
-            delta_sep10(sep.low, sep.low),
-            delta_sep10(sep.high, sep.high),
+            float(delta_sep10(sep.low, sep.low)),
+            float(delta_sep10(sep.high, sep.high)),
             note=notes(*self._reasons.values(), self.shortfall(BOTH)),
             verdict=TOO_SMALL if self.shortfall(BOTH) else "",
         )

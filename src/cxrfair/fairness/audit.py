@@ -19,7 +19,7 @@ from cxrfair.fairness.model_output import NO_THRESHOLD, ONLY_FLAGS, Scale, is_fl
 from cxrfair.fairness.ranking import youden_threshold
 from cxrfair.fairness.rows import Row, published, table_of
 from cxrfair.fairness.user_table import UserTable, parse_table
-from cxrfair.fairness.verdicts import analyse, judge
+from cxrfair.fairness.verdicts import Analysis, analyse, judge
 from cxrfair.files import read_frame
 from cxrfair.tables import name_key, read_table, source
 
@@ -106,7 +106,8 @@ def run_audit(predictions: pd.DataFrame | Path | str, settings: AuditSettings) -
     images = judged.drop(columns=AGE) if AGE in user.attributes else judged
     population = Population.of(images, groups, settings)
 
-    analyses, facts = [], []
+    analyses: list[Analysis] = []
+    facts: list[Row] = []
     for finding in user.findings:
         threshold, origin = _threshold(
             finding, thresholds.get(finding), judged, validation, settings
@@ -122,6 +123,8 @@ def run_audit(predictions: pd.DataFrame | Path | str, settings: AuditSettings) -
     result.table = pd.concat([table_of(facts), judge(analyses, settings)], ignore_index=True)
     if result.missing["patient_id"]:
         result.table.loc[result.table["metric"] == "patients", "note"] = ROWS_AS_PATIENTS
+    if result.synthetic:
+        result.table.loc[result.table["metric"] == "images", "note"] = "synthetic data"
     return result
 
 

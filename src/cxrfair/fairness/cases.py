@@ -32,7 +32,7 @@ class Attribute:
     codes: NDArray
     metrics: tuple[str, ...] = tuple(METRICS)
     covariate: NDArray | None = None
-    unscored: NDArray | None = None
+    unscored: Sequence[int] = ()
 
     @classmethod
     def of(cls, name: str, values: pd.Series) -> "Attribute":
@@ -48,11 +48,12 @@ class Attribute:
 
     def subset(self, kept: NDArray, unscored: NDArray) -> "Attribute":
         """Only the `kept` images, remembering how many of each group were `unscored`."""
+        left_out = self.codes[unscored]
         return replace(
             self,
             codes=self.codes[kept],
             covariate=None if self.covariate is None else self.covariate[kept],
-            unscored=np.bincount(self.codes[unscored] + 1, minlength=len(self.groups) + 1)[1:],
+            unscored=np.bincount(left_out[left_out >= 0], minlength=len(self.groups)).tolist(),
         )
 
 

@@ -14,9 +14,11 @@ TAIL = 0.025
 
 
 class Interval(NamedTuple):
-    value: NDArray
-    low: NDArray
-    high: NDArray
+    """Each is a number, or an array if the estimate has leading axes."""
+
+    value: Any
+    low: Any
+    high: Any
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Estimate:
         return Estimate(self.values - other.values, patients, self.unseen + other.unseen)
 
     @property
-    def value(self) -> NDArray:
+    def value(self) -> Any:
         """The observed figure, averaged over runs."""
         return self.values[..., 0].mean(axis=-1)
 

@@ -144,11 +144,12 @@ class GroupAnalysis:
             return
         intervals = np.transpose(self.estimates[name].interval(metric.ceiling))
         for code, shortfall in enumerate(self._shortfalls(name)):
+            value, low, high = intervals[code]
             reason = self.sizes[code].absent(metric.labels)
-            if np.isnan(intervals[code, 0]):
+            if np.isnan(value):
                 reason = reason or "no image was flagged"
             note = notes(reason, shortfall, self._adjustment_note(code))
-            yield self._row(self.attribute.groups[code], name, *intervals[code], note=note)
+            yield self._row(self.attribute.groups[code], name, value, low, high, note=note)
 
     def _adjustment_note(self, code: int) -> str:
         if self._mix is None:
@@ -168,9 +169,10 @@ class GroupAnalysis:
         larger, smaller = np.array(pairs, dtype=int).reshape(-1, 2).T
         intervals = np.transpose((estimate[smaller] - estimate[larger]).interval())
         large_enough = self.large_enough(name)
-        for a, b, interval in zip(smaller, larger, intervals, strict=True):
+        for a, b, (value, low, high) in zip(smaller, larger, intervals, strict=True):
             note = "" if large_enough[a] and large_enough[b] else TOO_SMALL
-            yield self._row(f"{groups[a]} - {groups[b]}", f"{name}_diff", *interval, note=note)
+            pair = f"{groups[a]} - {groups[b]}"
+            yield self._row(pair, f"{name}_diff", value, low, high, note=note)
 
     def _gap_row(self, name: str) -> Row:
         metric, empty = METRICS[name], self._row(ALL, f"{name}_gap", np.nan)

@@ -11,7 +11,7 @@ import pandas as pd
 from cxrfair.columns import IMAGE_COLUMNS, TEST, findings_in, label_column, score_column
 from cxrfair.config.statistics import StatisticsSettings
 from cxrfair.errors import UserError
-from cxrfair.fairness.cases import Cases, Population
+from cxrfair.fairness.cases import Cases, Population, Run
 from cxrfair.fairness.comparisons import COMPARED, compare, outcomes
 from cxrfair.fairness.groups import group_columns
 from cxrfair.fairness.model_output import run_of
@@ -78,7 +78,8 @@ def _test_rows(path: Path, like: pd.DataFrame | None = None) -> pd.DataFrame:
 
 
 def _cases(population: Population, tests: Sequence[pd.DataFrame], finding: str) -> Cases:
-    runs, omitted = [], {}
+    runs: list[Run] = []
+    omitted: dict[str, str] = {}
     for test in tests:
         threshold = test.attrs["thresholds"][finding]
         scores = test[score_column(finding)].to_numpy()

@@ -168,7 +168,7 @@ def _as_written(cells: pd.Series) -> pd.Series:
 def _sexes(cells: pd.Series) -> pd.Series:
     """Female and Male in any spelling; any other known value is a group as it was written."""
     written = _as_written(cells).mask(values.parse_race(cells).isna().to_numpy())
-    standard = {}
+    standard: dict[str, str] = {}
     for spelling in written.dropna().unique()[:MAX_GROUPS]:
         with suppress(UserError):
             standard |= values.parse_sex(pd.Series({spelling: spelling})).dropna().to_dict()

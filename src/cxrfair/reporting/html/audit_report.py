@@ -15,7 +15,7 @@ from cxrfair.reporting.html.group_tables import (
 from cxrfair.reporting.html.numbers import listed, number
 from cxrfair.reporting.html.page import Block, Page, Section
 from cxrfair.reporting.html.results import group_results
-from cxrfair.reporting.html.shareable import Shareable
+from cxrfair.reporting.html.shareable import ROUNDED, Shareable
 from cxrfair.reporting.typeset import Table, count
 
 # A threshold that flags less than this share of images, or clears less, is probably a mistake.
@@ -94,10 +94,11 @@ def _flow(audit: Audit, findings: Sequence[Shareable]) -> list[Block]:
                 *(stats.count(ALL, ALL, name) for name in ("unread", "unscored", "images")),
             ]
         )
+    rounding = [ROUNDED] * any(stats.rounded for stats in findings)
     header = ["Finding", "Threshold", "Unread (no label)", "Unscored", "Judged"]
     return [
         text_table("The file's rows.", ["Step", "Rows"], rows),
-        text_table("What became of the test rows.", header, by_finding, 2),
+        text_table("What became of the test rows.", header, by_finding, 2, rounding),
     ]
 
 
@@ -140,7 +141,7 @@ def _finding_caveats(stats: Shareable, uncertain_as: str) -> Iterator[str]:
     if max(tpr, fpr) < ODD_SHARE or min(tpr, fpr) > 1 - 10 * ODD_SHARE:
         yield "The threshold flags almost all images, or almost none. Is it on the scores' scale?"
     if stats.row(ALL, ALL, "uncertain").value:
-        yield f"{stats.count(ALL, ALL, 'uncertain')} uncertain labels were taken as {uncertain_as}."
+        yield f"Uncertain labels ({stats.total('uncertain')}) were taken as {uncertain_as}."
     if stats.row(ALL, ALL, "unscored").value:
         shares = [
             f"{stats.name(attribute, group)} {number(share)}%"
@@ -150,6 +151,6 @@ def _finding_caveats(stats: Shareable, uncertain_as: str) -> Iterator[str]:
             and not isnan(share := stats.unscored_share(attribute, group))
         ]
         yield (
-            f"The model left {stats.count(ALL, ALL, 'unscored')} labelled images unscored, and no "
+            f"The model left {stats.total('unscored')} labelled images unscored, and no "
             "figure includes them." + (f" Shares unscored: {listed(shares)}." if shares else "")
         )

@@ -9,7 +9,7 @@ from cxrfair.fairness.cases import ALL
 from cxrfair.fairness.metrics import AGE_TITLES, METRICS, title_of
 from cxrfair.fairness.rows import TOO_SMALL, Row
 from cxrfair.reporting.html.numbers import estimate, number, p_value
-from cxrfair.reporting.html.shareable import ROUNDING, Shareable
+from cxrfair.reporting.html.shareable import ROUNDED, Shareable
 from cxrfair.reporting.typeset import EMPTY, Table
 
 COUNT_TITLES = {
@@ -42,7 +42,7 @@ def group_tables(stats: Shareable, attributes: Sequence[str]) -> list[Table]:
     """Sizes, decisions and scores, with a row per group."""
     groups = [(attribute, group) for attribute in attributes for group in stats.groups(attribute)]
     names = [_names(stats, *key) for key in groups]
-    notes = [f"Counts are rounded to the nearest {ROUNDING}."] * stats.rounded
+    notes = [ROUNDED] * stats.rounded
     notes += [f"* {TOO_SMALL.capitalize()}."] * any(name.endswith("*") for _, name in names)
     if unnamed := sum(map(stats.unnamed, attributes)):
         notes.append(f"Groups that are too small to name, and are not listed: {unnamed}.")

@@ -22,9 +22,9 @@ WORDING = {
     "shift_pos": "Images with the finding get lower scores in {low} than in {high}",
     "shift_neg": "Images without the finding get higher scores in {high} than in {low}",
     "auc": "It tells images with and without the finding apart less well in {low} "
-    "(AUC {low_value}) than in {high} ({high_value})",
+    "(AUC {low_value}%) than in {high} ({high_value}%)",
     "auprc_std": "At equal prevalence its alarms are less reliable in {low} "
-    "(standardised AUPRC {low_value}) than in {high} ({high_value})",
+    "(standardised AUPRC {low_value}%) than in {high} ({high_value}%)",
 }
 
 
@@ -63,11 +63,10 @@ def statements(stats: Shareable) -> list[Statement]:
 
 def overall(stats: Shareable) -> str:
     auc, tpr, fpr = (stats.row(ALL, ALL, metric).value for metric in ("auc", "tpr", "fpr"))
-    images, patients = (stats.count(ALL, ALL, metric) for metric in ("images", "patients"))
-    parts = [] if isnan(auc) else [f"has an AUC of {number(auc)}"]
+    parts = [] if isnan(auc) else [f"has an AUC of {number(auc)}%"]
     parts += [] if isnan(tpr) else [f"catches {number(tpr)}% of cases"]
     parts += [] if isnan(fpr) else [f"flags {number(fpr)}% of the other images"]
-    size = f"{'about ' * stats.rounded}{images} images of {patients} patients"
+    size = f"{stats.total('images')} images of {stats.total('patients')} patients"
     return f"On {size}, the model {listed(parts or ['cannot be assessed'])}."
 
 

@@ -1,6 +1,5 @@
 """One finding's statistics as a report may show them. Reports read them in no other way."""
 
-from dataclasses import replace
 from math import isnan, nan
 
 import pandas as pd
@@ -14,6 +13,7 @@ from cxrfair.reporting.typeset import SMALL_CELL, count
 
 HIDDEN = "hidden, as it rests on very few patients"
 ROUNDING = 10
+ROUNDED = f"Counts are rounded to the nearest {ROUNDING}, so that hidden ones stay hidden."
 COUNTS = ("images", "patients", "positive_patients", "negative_patients", "unscored")
 
 
@@ -65,6 +65,11 @@ class Shareable:
             if number < SMALL_CELL:
                 return f"{SMALL_CELL} to {number + ROUNDING / 2 - 1:.0f}"
         return count(number)
+
+    def total(self, metric: str) -> str:
+        """An overall count, for a sentence."""
+        text = self.count(ALL, ALL, metric)
+        return f"about {text}" if self.rounded and text.endswith("0") else text
 
     def has(self, attribute: str, group: str, metric: str) -> bool:
         return (attribute, group, metric) in self._rows
@@ -122,5 +127,5 @@ class Shareable:
 
     @staticmethod
     def _blank(row: Row) -> Row:
-        numbers = ("value", "ci_low", "ci_high", "noise_floor", "p_value", "p_adjusted")
-        return replace(row, note=HIDDEN, **dict.fromkeys(numbers, nan))  # type: ignore[arg-type]
+        where = row.finding, row.attribute, row.group, row.metric
+        return Row(*where, nan, note=HIDDEN, verdict=row.verdict)
