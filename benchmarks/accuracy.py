@@ -36,7 +36,7 @@ SETTINGS = TrainingSettings(network=NETWORK, epochs=4, keep="last")
 def plain(files: Prepared, seed: int, predictions: Path) -> None:
     table = read_frame(files.splits)
     table["path"] = (
-        read_frame(files.manifest).set_index("image_id")["path"][table["image_id"]].array
+        read_frame(files.manifest).set_index("image_id")["path"][table["image_id"]].to_numpy()
     )
     training, held_out = table[table["split"] == TRAIN], table[table["split"] != TRAIN]
     torch.manual_seed(seed)

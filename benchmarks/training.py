@@ -107,7 +107,7 @@ def ours(files: Prepared, precision: str, profile: bool) -> dict:
 
 
 def loss_seconds(trainer: Trainer, name: str) -> float:
-    """A method's loss and its gradient alone: the difference would drown in a whole step's noise."""
+    """A method's loss and its gradient alone, since a whole step's noise would drown them."""
     where = trainer.device.where
     method = plugins.create(resolve(name, {}, AGE_METHODS)[0], trainer.training, 1).to(where)
     with where:

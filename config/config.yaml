@@ -12,7 +12,8 @@ age_study:
   tasks:
     - {dataset: site_a, target: Pleural Effusion}
   gammas: [0, 4, 8]
-  methods: [erm, resampled, adversarial, jtt, groupdro, slope, slope_no_affinity, slope_no_coverage]
+  methods:
+    [erm, resampled, adversarial, jtt, groupdro, slope, slope_no_affinity, slope_no_coverage, ours]
   seeds: [0, 1]
   training:
     network: &small {architecture: small, image_size: 48}

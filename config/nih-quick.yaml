@@ -16,7 +16,8 @@ age_study:
   tasks:
     - {dataset: nih, target: any finding}
   gammas: [0, 4, 8]
-  methods: [erm, resampled, adversarial, jtt, groupdro, slope, slope_no_affinity, slope_no_coverage]
+  methods:
+    [erm, resampled, adversarial, jtt, groupdro, slope, slope_no_affinity, slope_no_coverage, ours]
   seeds: [0, 1]
   training:
     network: &resnet {architecture: resnet18.a1_in1k, image_size: 64}

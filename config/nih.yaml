@@ -13,7 +13,8 @@ age_study:
     - {dataset: nih, target: Pleural Effusion}
     - {dataset: nih, target: any finding}
   gammas: [0, 4, 8]
-  methods: [erm, resampled, adversarial, jtt, groupdro, slope, slope_no_affinity, slope_no_coverage]
+  methods:
+    [erm, resampled, adversarial, jtt, groupdro, slope, slope_no_affinity, slope_no_coverage, ours]
   seeds: [0, 1, 2, 3, 4]
   training:
     network: {architecture: densenet121.tv_in1k, image_size: 224}

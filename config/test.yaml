@@ -9,7 +9,7 @@ age_study:
   tasks:
     - {dataset: site_a, target: Pleural Effusion}
   gammas: [4]
-  methods: [erm, slope+tuned, erm+age_threshold, erm+xgboost]
+  methods: [erm, ours, slope+tuned, erm+age_threshold, erm+xgboost]
   sweeps:
     slope: {setting: strength, values: [1.2, 4]}
   seeds: [0]

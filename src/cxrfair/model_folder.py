@@ -16,6 +16,7 @@ from cxrfair.errors import UserError
 from cxrfair.files import FORMAT_VERSION, check_version
 
 INFO_FILE, WEIGHTS_FILE, CARD_FILE = "model.json", "weights.safetensors", "README.md"
+COST_DETAILS = ("device", "parameters", "training_images", "dimensions")
 Arrays = dict[str, np.ndarray]
 
 
@@ -85,7 +86,7 @@ class ModelInfo(BaseModel):
         """What a predictions table notes about the model that made it."""
         return {
             "seen_populations": [each.population for each in self.trained_on if each.split is None],
-            **{key: self.details.get(key) for key in ("device", "parameters", "training_images")},
+            **{key: self.details.get(key) for key in COST_DETAILS},
         }
 
 

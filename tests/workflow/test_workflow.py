@@ -95,12 +95,12 @@ def test_a_second_run_does_nothing_even_after_a_checkout(project):
 @pytest.mark.parametrize(
     ("changes", "jobs"),
     [
-        ({"seeds": [0, 1]}, {"warmup": 1, "age_train": 3}),
-        ({"gammas": [4, 8]}, {"warmup": 1, "age_train": 3}),
-        ({"methods": ["erm", "slope", "ours", "jtt"]}, {"age_train": 1}),
-        ({"method_settings": {"slope": {"strength": 2}}}, {"age_train": 1}),
+        ({"seeds": [0, 1]}, {"warmup": 1, "age_train": 4}),
+        ({"gammas": [4, 8]}, {"warmup": 1, "age_train": 4}),
+        ({"methods": ["erm", "slope", "jtt"]}, {"age_train": 1}),
+        ({"method_settings": {"ours": {"strength": 2}}}, {"age_train": 1}),
         ({"method_settings": {"slope": {"label": "Theirs"}}}, {}),
-        ({"training": {"epochs": 4}}, {"age_train": 3}),
+        ({"training": {"epochs": 4}}, {"age_train": 4}),
     ],
     ids=["seed", "gamma", "method", "lambda", "label", "epochs"],
 )
@@ -117,14 +117,14 @@ def test_a_new_head_setting_refits_only_the_heads_that_use_it(project):
 
 def test_a_new_filter_repacks_nothing(project):
     planned = project.planned(cohort={"min_age": 30})
-    assert planned["age_train"] == 3
+    assert planned["age_train"] == 4
     assert not planned["pack_images"]
 
 
 @pytest.mark.parametrize(
     ("module", "jobs"),
     [
-        ("training/methods/slope.py", {"age_train": 1}),
+        ("training/methods/ours.py", {"age_train": 1}),
         ("reporting/style.py", {}),
         ("fairness/resampling.py", {}),
         ("studies/scoring.py", {}),

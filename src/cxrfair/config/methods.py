@@ -121,6 +121,7 @@ AGE_METHODS = {
     "slope_no_coverage": BuiltIn(
         _SLOPE, "Without coverage", SlopeSettings, {"coverage": "none"}, "slope"
     ),
+    "ours": BuiltIn(f"{_METHODS}.ours:Decorrelated", "Ours", SlopeSettings),
 }
 
 RETRAINING_METHODS = {

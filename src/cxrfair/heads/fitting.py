@@ -126,6 +126,7 @@ def fit_head(
         reduce = (
             Reduction.of(stored) if head.reduce else replace(Reduction.of(stored), projection=None)
         )
+        plugins.load(head.candidates[0].reference)  # Importing a library is not fitting time.
         training, validation = (_reduced(data.split(name), reduce) for name in (TRAIN, VALIDATION))
         fitter, started = Fitter(head, validation, seed, threads), time.monotonic()
         if head.mitigation in get_args(Selection):

@@ -68,18 +68,21 @@ def draw_gaps(runs: pd.DataFrame, paths: list[Path], *, with_cost: bool = False)
     means = summarise(runs)
     means["kind"] = means.apply(_kind, axis=1)
     blocks = [block for _, block in means.groupby(["backbone", "test_dataset"], sort=False)]
-    titles = {"auprc": "AUPRC (%)"} | {f"gap_{a}": f"ΔAUPRC, {a} (points)" for a in recorded(runs)}
-    heights = [0.75 + 0.2 * len(block) for block in blocks]
+    titles = {"auprc": "AUPRC (%)"} | {f"gap_{a}": f"{a.title()} ΔAUPRC" for a in recorded(runs)}
+    heights = [(0.27 if with_cost else 0.2) * (len(block) + 0.2) for block in blocks]
     method = (
         f"Means over {runs['finding'].nunique()} findings, ± standard deviation over "
-        f"{runs['seed'].nunique()} seeds. Smaller gaps are fairer. Groups with different "
+        f"{runs['seed'].nunique()} seeds. Gaps are in points. Groups with different "
         "prevalences have a raw gap even under an equally good model; the diamond removes that."
     )
-    with style.drawing(paths, 0.35 + sum(heights), [method, *result_notes(runs)]) as figure:
-        rows = figure.subfigures(len(blocks), height_ratios=heights, squeeze=False)[:, 0]
-        for row, block in zip(rows, blocks, strict=True):
-            row.suptitle(tested_on(block.iloc[0]), size=9, weight="bold")
-            panels = row.subplots(1, len(titles), sharey=True, squeeze=False)[0]
+    with style.drawing(
+        paths, 0.35 + 0.7 * len(blocks) + sum(heights), [method, *result_notes(runs)]
+    ) as figure:
+        grid = figure.subplots(
+            len(blocks), len(titles), sharey="row", height_ratios=heights, squeeze=False
+        )
+        for panels, block in zip(grid, blocks, strict=True):
+            panels[0].set_title(tested_on(block.iloc[0]), loc="left", weight="bold")
             for axes, (value, title) in zip(panels, titles.items(), strict=True):
                 _draw_bars(axes, block, value)
                 axes.set(xlabel=title, xlim=(0, _limit(means, value)))
@@ -91,7 +94,7 @@ def draw_gaps(runs: pd.DataFrame, paths: list[Path], *, with_cost: bool = False)
                     + block["parameters"].map(", {:,.0f} parameters".format)
                 )
             panels[0].set_yticks(
-                range(len(block)), labels, size=6.3 if with_cost else 7.5, linespacing=0.95
+                range(len(block)), labels, size=6.3 if with_cost else 7.5, linespacing=1.15
             )
             panels[0].set_ylim(len(block) - 0.4, -0.6)
         handles = [
@@ -187,8 +190,9 @@ def draw_learning_curves(rounds: pd.DataFrame, paths: list[Path]) -> None:
     with style.drawing(paths, 2.2 + 0.09 * len(curves), [note, *source_notes(rounds)]) as figure:
         panels = figure.subplots(1, len(values), squeeze=False)[0]
         colours = style.PALETTE * len(curves)
+        several_backbones = rounds["backbone"].nunique() > 1
         for ((backbone, label, retrains), points), colour in zip(curves, colours, strict=False):
-            name = f"{backbone}: {label}" + ", full retraining" * retrains
+            name = f"{backbone}: " * several_backbones + label + ", full retraining" * retrains
             for axes, value in zip(panels, values, strict=True):
                 images, mean, sd = (
                     points["labelled_images"],

@@ -8,12 +8,12 @@ import pandas as pd
 from cxrfair.files import read_frame, write_text
 from cxrfair.reporting.notes import SEEN, source_notes
 from cxrfair.reporting.summaries import half_interval, over_runs, why_empty
-from cxrfair.reporting.typeset import EMPTY, SMALL_CELL, Table, count, csv_text, percent
+from cxrfair.reporting.typeset import EMPTY, SMALL_CELL, Table, csv_text, percent
 from cxrfair.studies.scoring import ATTRIBUTES, origin
 
 GAPS = [f"gap_{attribute}" for attribute in ATTRIBUTES]
 MEASURES = ["auprc", *GAPS, *(f"std_{gap}" for gap in GAPS), "auc", "delta_sep10"]
-COSTS = ["seconds", "parameters", "training_images"]
+COSTS = ["seconds", "parameters", "training_images", "dimensions"]
 METHOD = ["backbone", "backbone_label", "test_dataset", "in_distribution", "method", "label"]
 METHOD += ["baseline", "retrains_network", "seen_by_backbone", "synthetic"]
 
@@ -78,11 +78,8 @@ def gaps_table(runs: pd.DataFrame) -> Table:
 def cost_table(runs: pd.DataFrame) -> Table:
     means = summarise(runs[runs["in_distribution"]])
     titles = means["backbone_label"].mask(means["backbone_label"].duplicated(), "")
-    rows = [
-        [title, row.label, duration(row.seconds), f"{row.parameters:,.0f}", labelled]
-        for title, row in zip(titles, means.itertuples(), strict=True)
-        for labelled in [EMPTY if np.isnan(row.training_images) else count(row.training_images)]
-    ]
+    sizes = means[COSTS[1:]].map(lambda size: EMPTY if np.isnan(size) else f"{size:,.0f}")
+    rows = pd.concat([titles, means["label"], means["seconds"].map(duration), sizes], axis=1)
     devices = "; ".join(runs.loc[runs["retrains_network"], "device"].unique())
     notes = [
         "A head's time leaves out the one embedding pass and PCA that all heads share, and its "
@@ -90,20 +87,10 @@ def cost_table(runs: pd.DataFrame) -> Table:
         *([f"Networks were trained on: {devices}."] if devices else []),
         *source_notes(runs),
     ]
-    data = means[
-        [
-            "backbone",
-            "method",
-            "seconds",
-            "seconds_sd",
-            "parameters",
-            "training_images",
-            "synthetic",
-        ]
-    ]
-    header = ["Backbone", "Method", "Time", "Parameters", "Training images"]
+    data = means[["backbone", "method", *COSTS, "seconds_sd", "synthetic"]]
+    header = ["Backbone", "Method", "Time", "Parameters", "Training images", "Input dimensions"]
     caption = "What each method costs to fit, measured in this run and averaged over seeds."
-    return Table(data, caption, header, rows, text_columns=2, notes=notes)
+    return Table(data, caption, header, rows.to_numpy().tolist(), text_columns=2, notes=notes)
 
 
 def duration(seconds: float) -> str:

@@ -12,6 +12,7 @@ from cxrfair.config.head_study import OperatingPointSettings
 from cxrfair.errors import UserError
 from cxrfair.fairness.groups import group_columns
 from cxrfair.files import read_frame, write_frame
+from cxrfair.model_folder import COST_DETAILS
 from cxrfair.studies.scoring import origin, score_finding
 
 
@@ -29,7 +30,7 @@ def write_metrics(
     for path, history_file, run in zip(predictions, histories, runs, strict=True):
         scored, history = read_frame(path), pd.read_csv(history_file)
         notes = scored.attrs
-        cost = {name: notes[name] for name in ("parameters", "training_images", "device")}
+        cost = {name: notes[name] for name in COST_DETAILS}
         keys = {name: run[name] for name in ("backbone", "method", "seed", "test_dataset")}
         rows += [
             keys

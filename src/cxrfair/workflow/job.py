@@ -1,6 +1,7 @@
 """The other end of `steps`: runs one function inside a Snakemake job."""
 
 import errno
+import gc
 import inspect
 import json
 import logging
@@ -17,6 +18,8 @@ def run(context: str, recipe: str, threads: str) -> None:
 
     A rule may list files only for Snakemake's sake, so the function gets those that it names.
     """
+    # Importing PyTorch makes a million objects, and scanning them for cycles doubles its time.
+    gc.set_threshold(500_000)
     step, given = json.loads(recipe), json.loads(context)
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
@@ -33,3 +36,4 @@ def run(context: str, recipe: str, threads: str) -> None:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         remedy = "\nThe disk is full. Free some space and run again: finished work is kept."
         sys.exit(f"Error: {error}{remedy if full else ''}")
+    gc.freeze()  # Nor need they be scanned on the way out.

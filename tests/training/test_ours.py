@@ -1,0 +1,64 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from scipy.stats import norm
+from sklearn.metrics import roc_auc_score
+
+from cxrfair.training.methods.ours import Sample, decorrelate
+
+SHORTCUT = np.array([1.5, 1.0, 0, 0])
+
+
+def sample(seed, n=20_000, prevalence_slope=0.04, memorised=False):
+    """Feature 0 shows the finding, 1 shows age, 2 is noise and 3 never fires."""
+    rng = np.random.default_rng(seed)
+    age = rng.uniform(20, 90, n)
+    labels = (rng.logistic(size=n) < prevalence_slope * (age - 60)).astype(float)
+    features = rng.normal(size=(n, 4)) * [1, 0.3, 1, 0]
+    features[:, 0] += 1.5 * labels - 0.75
+    features[:, 1] += (age - 55) / 20
+    if memorised:  # Each image gets its label's logit, whatever its age.
+        features[:, 0] = (8 * (2 * labels - 1) - features[:, 1] + rng.normal(size=n)) / 1.5
+    return Sample(features, labels, pd.DataFrame({"age": age, "patient_id": np.arange(n) // 2}))
+
+
+def regression(rows, weight):
+    design = sm.add_constant(np.column_stack([rows.table["age"], rows.labels]))
+    clusters = {"groups": rows.table["patient_id"], "use_correction": False}
+    return sm.OLS(rows.features @ weight, design).fit(cov_type="cluster", cov_kwds=clusters)
+
+
+def test_the_slope_and_its_variance_are_statsmodels():
+    rows = sample(0, n=500)
+    fit = regression(rows, SHORTCUT)
+    assert rows.slope(SHORTCUT) == pytest.approx((fit.params[1], fit.bse[1] ** 2))
+
+
+@pytest.mark.parametrize("memorised", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_new_patients_have_no_slope_and_the_best_auc_without_one(seed, memorised):
+    weight, _ = decorrelate(
+        SHORTCUT, 0, sample(seed, memorised=memorised), sample(10 + seed, n=5000)
+    )
+    test = sample(99)
+    assert regression(test, SHORTCUT).params[1] == pytest.approx(0.05, abs=0.002)
+    assert abs(regression(test, weight).params[1]) < 0.004
+    if not memorised:
+        best = norm.cdf(1.5 / np.sqrt(2))
+        assert roc_auc_score(test.labels, test.features @ weight) == pytest.approx(best, abs=0.01)
+
+
+def test_a_fair_model_is_left_as_it_is():
+    fair = np.array([1.5, 0, 0, 0])
+    training, validation = (sample(seed, prevalence_slope=0) for seed in (0, 1))
+    weight, bias = decorrelate(fair, 0, training, validation)
+    assert [*weight, bias] == pytest.approx([*fair, 0], abs=0.06)
+
+
+def test_equal_ages_and_one_class_in_validation_give_finite_weights():
+    training = sample(0, n=200)
+    training.table["age"] = 50.0
+    validation = Sample(training.features[:1], training.labels[:1], training.table[:1])
+    weight, bias = decorrelate(SHORTCUT, 0, training, validation)
+    assert np.isfinite([*weight, bias]).all()
