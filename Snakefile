@@ -13,6 +13,7 @@ if not workflow.overwrite_configfiles:
 include: "workflow/rules/common.smk"
 include: "workflow/rules/data.smk"
 
+
 if CONFIG.age_study:
 
     include: "workflow/rules/age_training.smk"
@@ -32,11 +33,11 @@ include: "workflow/rules/report.smk"
 
 
 rule all:
+    default_target: True
     input:
         TABLES,
         FIGURES,
         rules.html_report.output,
-    default_target: True
 
 
 rule figures:

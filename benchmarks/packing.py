@@ -1,6 +1,6 @@
 """Packing's speed on MIMIC-sized JPEGs against two usual ways, and its memory as images grow.
 
-python benchmarks/packing.py
+python -m benchmarks.packing
 """
 
 import tempfile
@@ -14,6 +14,7 @@ import pandas as pd
 import torchxrayvision as xrv
 from PIL import Image
 
+from benchmarks.common import Result, show
 from cxrfair.data.packing import pack_images
 from cxrfair.files import write_frame
 
@@ -59,15 +60,16 @@ def milliseconds(work: Callable[[], None], repeats: int) -> float:
     return 1000 * min(times)
 
 
-def compare_speed(image: Path, quality: int, count: int = 60) -> None:
+def compare_speed(image: Path, quality: int, count: int = 60) -> list[Result]:
     write_radiograph(image, WIDTH, HEIGHT, quality)
     ours = milliseconds(packer(image, count), repeats=3) / count
     pillow = milliseconds(lambda: with_pillow(image), repeats=10)
     theirs = milliseconds(lambda: with_torchxrayvision(image), repeats=5)
-    print(f"JPEG quality {quality}, {image.stat().st_size / 1e6:.1f} MB; CPU time per image")
-    print(f"  pack_images      {ours:6.1f} ms")
-    print(f"  Pillow           {pillow:6.1f} ms  {pillow / ours:4.1f}×")
-    print(f"  TorchXRayVision  {theirs:6.1f} ms  {theirs / ours:4.1f}×")
+    stage = f"Packing a {image.stat().st_size / 1e6:.1f} MB JPEG, CPU time"
+    return [
+        Result(stage, f"{name}: {other:.1f} ms", f"{ours:.1f} ms", f"{other / ours:.1f}×")
+        for name, other in (("TorchXRayVision", theirs), ("Pillow", pillow))
+    ]
 
 
 def compare_memory(image: Path) -> None:
@@ -81,8 +83,14 @@ def compare_memory(image: Path) -> None:
         print(f"{count:6,} images: store {count * SIZE**2 / 1e6:3.0f} MB, peak {peak / 1e6:.0f} MB")
 
 
-if __name__ == "__main__":
+def measure() -> list[Result]:
     with tempfile.TemporaryDirectory() as folder:
-        compare_speed(Path(folder, "large.jpg"), quality=95)
-        compare_speed(Path(folder, "large.jpg"), quality=75)
+        return [
+            row for quality in (95, 75) for row in compare_speed(Path(folder, "a.jpg"), quality)
+        ]
+
+
+if __name__ == "__main__":
+    show(measure())
+    with tempfile.TemporaryDirectory() as folder:
         compare_memory(Path(folder, "small.jpg"))

@@ -33,9 +33,9 @@ rule age_threshold:
         predictions=f"{ADDED}/predictions.parquet",
     log:
         f"{ADDED}/threshold.log",
-    localrule: True
     wildcard_constraints:
         addition="age_threshold",
+    localrule: True
     conda:
         ANALYSIS_ENV
     params:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import product
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from pydantic import Field
 
@@ -32,6 +32,11 @@ class Head(Settings):
     candidates: list[Component]
     mitigation: Mitigation
     reduce: bool
+
+    @property
+    def selection(self) -> Selection | None:
+        """How it chooses images to label, if it learns actively."""
+        return next((each for each in get_args(Selection) if each == self.mitigation), None)
 
 
 class XGBoostSettings(Settings):

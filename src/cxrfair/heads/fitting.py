@@ -5,7 +5,6 @@ import logging
 import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ import pandas as pd
 from cxrfair import plugins
 from cxrfair.columns import TEST, TRAIN, VALIDATION
 from cxrfair.config.head_study import ActiveLearningSettings
-from cxrfair.config.heads import ORIGINAL, Head, Selection
+from cxrfair.config.heads import ORIGINAL, Head
 from cxrfair.config.methods import Component
 from cxrfair.files import write_text
 from cxrfair.heads.balance import inverse_cell_frequency
@@ -80,10 +79,11 @@ class Fitter:
                 + repr(part.findings).encode()
             )
         learner = Learner(lambda rows: self.fit(pool.subset(rows)), look)
-        rarity, selection = inverse_cell_frequency(pool.groups), self.head.mitigation
+        rarity, selection = inverse_cell_frequency(pool.groups), self.head.selection
+        assert selection
         return learn_actively(
             learner, rarity, selection, settings, self.seed, journal, stamp.hexdigest()
-        )  # type: ignore[arg-type]
+        )
 
     def _on_validation(self) -> tuple[np.ndarray, np.ndarray, pd.DataFrame]:
         validation = self.validation
@@ -129,7 +129,7 @@ def fit_head(
         plugins.load(head.candidates[0].reference)  # Importing a library is not fitting time.
         training, validation = (_reduced(data.split(name), reduce) for name in (TRAIN, VALIDATION))
         fitter, started = Fitter(head, validation, seed, threads), time.monotonic()
-        if head.mitigation in get_args(Selection):
+        if head.selection:
             assert active_learning
             curve = fitter.fit_actively(
                 training, active_learning, model.with_name("resume.json"), recipe

@@ -14,6 +14,7 @@ from cxrfair.files import atomic
 from cxrfair.heads.embedded import Embedded, read_embedded, read_findings
 from cxrfair.heads.reduction import Reduction
 from cxrfair.model_folder import read_arrays, write_arrays
+from cxrfair.training.batches import Images
 from cxrfair.training.methods.base import Batch
 from cxrfair.training.methods.group_adversary import GroupAdversary
 
@@ -29,11 +30,11 @@ def fit_projection(training: Embedded, settings: ProjectionSettings, seed: int) 
         nn.Linear(features.shape[1], width, bias=False),
         nn.Linear(width, labels.shape[1]),
     )
+    without_pixels = Images(
+        training.table, training.findings, np.empty(0), np.arange(len(training))
+    )
     method = GroupAdversary(
-        training,
-        width,
-        strength=settings.strength,
-        hidden_units=settings.hidden_units,  # type: ignore[arg-type]
+        without_pixels, width, strength=settings.strength, hidden_units=settings.hidden_units
     )
     optimiser = torch.optim.Adam(nn.ModuleList([project, head, method]).parameters(), fused=True)
     for epoch in range(settings.epochs):

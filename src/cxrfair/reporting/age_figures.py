@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -152,7 +153,9 @@ def draw_tradeoff(runs: pd.DataFrame, baseline: str, paths: list[Path]) -> None:
                 lower, block.query("gamma == @AVERAGE and method != @baseline"), colours
             )
             lower.set_xlabel(f"ΔAUC against {reference} (points), averaged over γ")
-        handles = [Patch(color=colours[method], label=label) for method, label in labels.items()]
+        handles: list[Artist] = [
+            Patch(color=colours[method], label=label) for method, label in labels.items()
+        ]
         handles += [
             Line2D([], [], color=style.GREY, marker=marker, ls="", label=f"γ = {gamma}")
             for gamma, marker in markers.items()

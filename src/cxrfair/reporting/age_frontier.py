@@ -116,7 +116,7 @@ def draw_frontier(runs: pd.DataFrame, paths: list[Path]) -> None:
                     lw=1,
                     elinewidth=0.4,
                 )
-                for text, *place in zip(points["value"], x, y, strict=True):
+                for text, place in zip(points["value"], zip(x, y, strict=True), strict=True):
                     axes.annotate(
                         text,
                         place,

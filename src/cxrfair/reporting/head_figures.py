@@ -72,8 +72,8 @@ def draw_gaps(runs: pd.DataFrame, paths: list[Path], *, with_cost: bool = False)
     heights = [(0.27 if with_cost else 0.2) * (len(block) + 0.2) for block in blocks]
     method = (
         f"Means over {runs['finding'].nunique()} findings, ± standard deviation over "
-        f"{runs['seed'].nunique()} seeds. Gaps are in points. Groups with different "
-        "prevalences have a raw gap even under an equally good model; the diamond removes that."
+        f"{runs['seed'].nunique()} seeds. Gaps are in points. Groups that differ in prevalence "
+        "have a raw gap even under an equally good model; the diamond removes that."
     )
     with style.drawing(
         paths, 0.35 + 0.7 * len(blocks) + sum(heights), [method, *result_notes(runs)]

@@ -9,6 +9,7 @@ from typing import Any
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from cxrfair.files import atomic
 
@@ -22,7 +23,7 @@ PAGE_WIDTH = 7.2  # Inches, across both columns of a paper.
 STYLE: dict[Any, Any] = {
     "axes.labelsize": 8.5,
     "axes.linewidth": 0.6,
-    "axes.prop_cycle": mpl.cycler(color=PALETTE),
+    "axes.prop_cycle": cycler(color=PALETTE),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 9,

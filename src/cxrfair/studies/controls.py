@@ -19,8 +19,9 @@ def write_tuned(
     """Copy the runs of the chosen value. `candidates` go by value, and then by seed."""
     by_value = np.reshape(np.array(candidates), (len(values), len(predictions)))
     measures = np.array([[_on_validation(read_frame(path)) for path in runs] for runs in by_value])
-    chosen = choose(*measures.mean(1).T, tolerance)
-    print(f"Chose {values[chosen]:g}. Validation AUC and ΔSep10 by value:\n{measures.mean(1)}")
+    aucs, separations = measures.mean(1).T
+    chosen = choose(aucs, separations, tolerance)
+    print(f"Chose {values[chosen]:g}. Validation AUCs: {aucs}; ΔSep10: {separations}")
     for source, path in zip(by_value[chosen], predictions, strict=True):
         write_frame(read_frame(source), path, swept_value=values[chosen])
 

@@ -26,7 +26,8 @@ def write_metrics(
     curves: Path,
 ) -> None:
     """A row per run, test set and finding; and each round of the runs that learn actively."""
-    rows, rounds = [], {}
+    rows: list[dict[str, Any]] = []
+    rounds: dict[Path, pd.DataFrame] = {}
     for path, history_file, run in zip(predictions, histories, runs, strict=True):
         scored, history = read_frame(path), pd.read_csv(history_file)
         notes = scored.attrs
@@ -63,7 +64,7 @@ def write_operating_point(
         )
         if finding not in findings:
             raise UserError(
-                f"finding_rule left out {finding}. Set operating_point.finding to one of {findings}."
+                f"finding_rule left out {finding}. Set operating_point.finding to another."
             )
         frames.append(error_rates(scored, finding, settings, old_age).assign(**run))
     notes = {**scored.attrs, **settings.model_dump(), "finding": finding}

@@ -62,14 +62,16 @@ def stream(pixels: np.ndarray, batches: Iterable[np.ndarray], device: Device) ->
 
     def read(rows: np.ndarray) -> Tensor:
         batch = torch.from_numpy(pixels[rows]).unsqueeze(1)
-        return batch.pin_memory() if device.where.type == "cuda" else batch
+        if device.where.type != "cuda":
+            return batch
+        # Each thread has a current GPU of its own, and pinning would otherwise wake GPU 0.
+        with torch.cuda.device(device.where):
+            return batch.pin_memory()
 
     if device.where.type == "cpu":
         yield from map(read, batches)
         return
-    # Each thread has a current GPU of its own, and pinning would otherwise wake GPU 0.
-    select_gpu = torch.cuda.set_device if device.where.type == "cuda" else None
-    with ThreadPoolExecutor(2, initializer=select_gpu, initargs=(device.where,)) as readers:
+    with ThreadPoolExecutor(2) as readers:
         pending: deque[Future[Tensor]] = deque()
         for rows in batches:
             pending.append(readers.submit(read, rows))

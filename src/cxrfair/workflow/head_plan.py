@@ -1,11 +1,11 @@
 """The head study's grid, and each job's files and settings."""
 
 from itertools import product
-from typing import Any, get_args
+from typing import Any
 
 from cxrfair.config.base import updated
 from cxrfair.config.head_study import OWN_CNN, PLAIN, HeadStudySettings
-from cxrfair.config.heads import LINEAR, ORIGINAL, Selection
+from cxrfair.config.heads import LINEAR, ORIGINAL
 from cxrfair.config.training import TrainingSettings
 from cxrfair.workflow.age_plan import AgePlan
 from cxrfair.workflow.plan import CohortPlan, Plan, RunPlan
@@ -190,10 +190,9 @@ class HeadPlan:
 
     def head_settings(self, wildcards: Any) -> Job:
         head = None if wildcards.method == ORIGINAL else self.study.head(wildcards.method)[0]
-        is_active = head and head.mitigation in get_args(Selection)
         return {
             "head": head,
-            "active_learning": self.study.active_learning if is_active else None,
+            "active_learning": self.study.active_learning if head and head.selection else None,
             "precision": self.study.training.precision,
             "old_age": self.old_age,
             "seed": int(wildcards.seed),
@@ -224,11 +223,11 @@ class HeadPlan:
         """Those that the configured methods give something to draw."""
         names = ["embeddings", "gaps_xgboost", "gaps_heads", "gaps_backbones"]
         names += ["gaps_full_model", "gaps_combined"] * (OWN_CNN in self.methods)
-        ways = [
-            self.study.head(name)[0].mitigation for name in self.study.heads + self.study.combined
+        selections = [
+            self.study.head(name)[0].selection for name in self.study.heads + self.study.combined
         ]
-        is_active = {*ways, *map(self.study.selection, self.retraining)} & {*get_args(Selection)}
-        return names + ["gaps_id_ood"] + ["learning_curves"] * bool(is_active)
+        selections += map(self.study.selection, self.retraining)
+        return [*names, "gaps_id_ood", *["learning_curves"] * any(selections)]
 
     def summary(self, name: str) -> str:
         return f"{self.plan.root}/summaries/heads/{name}.parquet"

@@ -65,7 +65,7 @@ class Sample:
         slope = years @ logits / spread
         patients = pd.factorize(self.table["patient_id"])[0]
         errors = np.bincount(patients, years * (logits - slope * years))
-        return slope, errors @ errors / spread**2
+        return float(slope), float(errors @ errors / spread**2)
 
 
 def decorrelate(
@@ -85,7 +85,7 @@ def decorrelate(
     trend = trust * training.years @ training.features + validation.years @ validation.features
     multiple = trend @ refitted / (trend @ age_estimate) if trend @ age_estimate > 0 else 0
     corrected = refitted - multiple * age_estimate
-    return corrected, bias + shift - mean @ (corrected - weight)
+    return corrected, float(bias + shift - mean @ (corrected - weight))
 
 
 def _refit(

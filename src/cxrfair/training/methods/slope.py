@@ -38,7 +38,11 @@ class SlopePenalty(Method):
         slopes = batch_slopes(
             batch.logits, batch.labels, batch.z, weights, variance_floor=self.variance_floor
         )
-        scales = {"batch": slopes.coverage, "fixed": self.training_coverage, "none": 1}
+        scales: dict[str, Tensor | float] = {
+            "batch": slopes.coverage,
+            "fixed": self.training_coverage,
+            "none": 1,
+        }
         penalty = slopes.penalty(scales[self.coverage])
         batch.log["penalty"] = penalty
         batch.log["batches_missing_a_slope"] = ~slopes.usable.all()
