@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import signal
 import subprocess
 import time
@@ -20,12 +21,8 @@ def kill_everything(process):
     """As a power cut would: nothing gets to clean up. Returns the steps that were running."""
     os.killpg(process.pid, signal.SIGSTOP)
     family = psutil.Process(process.pid).children(recursive=True)
-    steps = {
-        word.split('"')[3]
-        for each in family
-        for word in command_of(each)
-        if word.startswith('{"call"')
-    }
+    commands = " ".join(word for each in family for word in command_of(each))
+    steps = set(re.findall(r'"call": "cxrfair.([\w.:]+)"', commands))
     os.killpg(process.pid, signal.SIGKILL)
     process.wait()
     psutil.wait_procs(family, timeout=5)

@@ -156,4 +156,4 @@ def test_gpus_are_counted_as_cuda_counts_them(tmp_path, monkeypatch, visible, co
 
 
 def test_retries_ask_for_more():
-    assert [growing(1000)(None, attempt) for attempt in (1, 2, 3)] == [1000, 1500, 2250]
+    assert [growing(1000)(None, None, attempt) for attempt in (1, 2, 3)] == [1000, 1500, 2250]

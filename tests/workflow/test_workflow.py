@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import pandas as pd
 import pytest
+import yaml
 
 from tests.projects import Project
 
@@ -115,6 +116,11 @@ def test_a_new_head_setting_refits_only_the_heads_that_use_it(project):
     assert expensive(planned) == {"fit_head": 4}
 
 
+def test_a_new_age_group_retrains_only_what_learns_from_groups(project):
+    planned = project.planned(statistics={"old_age": 65})
+    assert expensive(planned) == {"retrain": 1, "fit_head": 7}
+
+
 def test_a_new_filter_repacks_nothing(project):
     planned = project.planned(cohort={"min_age": 30})
     assert planned["age_train"] == 4
@@ -140,14 +146,22 @@ def test_edited_code_redoes_what_uses_it(project, module, jobs):
 def test_figures_are_redrawn_from_the_summaries_alone(project, tmp_path):
     laptop = Project(tmp_path)
     shutil.copytree(project.results / "summaries", laptop.results / "summaries")
-    elsewhere = {"datasets": {"unused": {"reader": "nih"}}}
-    assert not EXPENSIVE & set(
-        re.findall(r"\(Rule: (\w+)\)", laptop.run("figures", changes=elsewhere))
-    )
+    config = yaml.safe_load((tmp_path / "config/test.yaml").read_text())
+    config["datasets"]["site_a"] = {"reader": "nih", "root": "left on the cluster"}
+    (tmp_path / "config/test.yaml").write_text(yaml.safe_dump(config))
+    assert not EXPENSIVE & set(re.findall(r"\(Rule: (\w+)\)", laptop.run("figures")))
     for path in [*project.results.glob("figures/*"), *project.results.glob("tables/*")]:
         assert (
             laptop.results / path.relative_to(project.results)
         ).read_bytes() == path.read_bytes()
+
+
+def test_a_step_can_be_given_more_than_a_command_line_holds(project):
+    label = "'$(x)` " * 30_000
+    changes = {"age_study": {"method_settings": {"ours": {"label": label}}}}
+    summary = next(project.results.glob("summaries/age/*/metrics.parquet"))
+    project.run("--", str(summary.relative_to(project.root)), changes=changes)
+    assert label in set(pd.read_parquet(summary)["label"])
 
 
 def test_a_misspelt_method_stops_the_run_without_a_traceback(project):

@@ -83,7 +83,7 @@ rule age_head:
         ANALYSIS_ENV
     threads: CONFIG.compute.threads
     resources:
-        **needs(mem_mb=6000, minutes=120),
+        **needs(mem_mb=for_embeddings, minutes=120),
     params:
         **step("heads.age_heads:fit_age_head", AGE.head_settings),
     shell:

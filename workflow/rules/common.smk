@@ -13,15 +13,36 @@ from cxrfair.errors import UserError
 from cxrfair.workflow.age_plan import AgePlan
 from cxrfair.workflow.head_plan import HeadPlan
 from cxrfair.workflow.plan import Plan
-from cxrfair.workflow.resources import Hardware, local_gpu_count, local_memory_mb, needs
+from cxrfair.workflow.resources import (
+    Hardware,
+    for_embeddings,
+    local_gpu_count,
+    local_memory_mb,
+    needs,
+)
 from cxrfair.workflow.steps import RUN_STEP, Steps
+
+
+def dataset_tables(name):
+    """Where only the summaries were copied, a missing dataset must not stop the figures.
+
+    Snakemake takes stored files as they are when their inputs cannot be made.
+    """
+    try:
+        return PLAN.dataset_tables(name)
+    except UserError as error:
+        if not (CONFIG.results / "summaries").is_dir():
+            raise
+        logger.warning(f"{error}\nUntil then, the stored results of {name} are used as they are.")
+        return [CONFIG.data_dir / f"the tables of {name}"]
+
 
 try:
     CONFIG = load_config(config)
     PLAN = Plan(CONFIG)
     AGE = CONFIG.age_study and AgePlan(PLAN, CONFIG.age_study)
     HEADS = CONFIG.head_study and HeadPlan(PLAN, CONFIG.head_study, AGE)
-    DATASET_TABLES = {name: PLAN.dataset_tables(name) for name in CONFIG.used_datasets}
+    DATASET_TABLES = {name: dataset_tables(name) for name in CONFIG.used_datasets}
 except UserError as error:
     raise WorkflowError(str(error)) from None
 

@@ -84,7 +84,7 @@ rule reduce:
         ANALYSIS_ENV
     threads: CONFIG.compute.threads
     resources:
-        **needs(mem_mb=6000, minutes=20),
+        **needs(mem_mb=for_embeddings, minutes=20),
     params:
         **step(
             "heads.reduction:write_reduction",
@@ -105,7 +105,7 @@ rule choose_findings:
     conda:
         ANALYSIS_ENV
     resources:
-        **needs(mem_mb=6000, minutes=30),
+        **needs(mem_mb=for_embeddings, minutes=30),
     params:
         **step(
             "heads.findings:choose_findings",
@@ -133,7 +133,7 @@ rule detect:
         ANALYSIS_ENV
     threads: CONFIG.compute.threads
     resources:
-        **needs(mem_mb=8000, minutes=60),
+        **needs(mem_mb=for_embeddings, minutes=60),
     params:
         **step(
             "heads.detection:detect",

@@ -56,7 +56,7 @@ rule project_adversarially:
     conda:
         TRAIN_ENV
     resources:
-        **needs(mem_mb=6000, minutes=30),
+        **needs(mem_mb=for_embeddings, minutes=30),
     params:
         **step(
             "heads.projection:write_projection",
@@ -111,7 +111,7 @@ rule fit_head:
         ANALYSIS_ENV
     threads: CONFIG.compute.threads
     resources:
-        **needs(mem_mb=6000, minutes=120),
+        **needs(mem_mb=for_embeddings, minutes=120),
     params:
         **step("heads.fitting:fit_head", HEADS.head_settings),
     shell:

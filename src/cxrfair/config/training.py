@@ -1,9 +1,9 @@
 """Settings for networks, their training and the hardware they run on."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from cxrfair.config.base import Settings
 
@@ -18,7 +18,7 @@ class NetworkSettings(Settings):
     """Any timm model, `small` (the demo's network), or `xrv/` and a TorchXRayVision model."""
     pretrained: bool = True
     """Start from the published weights. `small` has none."""
-    checkpoint: Path | None = None
+    checkpoint: Annotated[Path, AfterValidator(Path.expanduser)] | None = None
     """Start from this state dict or cxrfair model folder instead. Every weight must match."""
     outputs: list[str] = []
     """The finding of each output of a checkpoint's last layer, to keep that as its own head."""

@@ -172,11 +172,19 @@ def draw_embeddings(points: pd.DataFrame, paths: list[Path]) -> None:
                     rasterized=True,
                 )
                 axes.set(xlabel=f"{name} 1", ylabel=f"{name} 2", xticks=[], yticks=[])
+            dots = [
+                Line2D([], [], marker="o", ms=4, ls="", color=c, label=g)
+                for g, c in colours.items()
+            ]
             column[0].legend(
-                handles=[Line2D([], [], marker="o", ms=4, ls="", color=c, label=g) for g, c in colours.items()],
-                title=attribute.title(), loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3,
-                handletextpad=0, columnspacing=0.6,
-            )  # fmt: skip
+                handles=dots,
+                title=attribute.title(),
+                loc="lower center",
+                bbox_to_anchor=(0.5, 1),
+                ncols=3,
+                handletextpad=0,
+                columnspacing=0.6,
+            )
 
 
 def draw_learning_curves(rounds: pd.DataFrame, paths: list[Path]) -> None:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from cxrfair.config.training import SMALL_NETWORK
+from cxrfair.errors import UserError
 from cxrfair.files import atomic
 from cxrfair.model_folder import (
     WEIGHTS_FILE,
@@ -83,6 +84,8 @@ def save_network(network: Network, info: ModelInfo, folder: Path) -> None:
 
 def load_network(folder: Path) -> tuple[Network, ModelInfo]:
     info = read_info(folder)
+    if info.kind != "network":
+        raise UserError(f"{folder} is a head. Its network is in the folder `backbone` inside it.")
     network = Network(info.blueprint, len(info.findings))
     arrays = read_arrays(folder / WEIGHTS_FILE)
     network.load_state_dict({name: torch.tensor(each) for name, each in arrays.items()})

@@ -6,6 +6,7 @@ from typing import Any
 from cxrfair.config.base import updated
 from cxrfair.config.head_study import OWN_CNN, PLAIN, HeadStudySettings
 from cxrfair.config.heads import LINEAR, ORIGINAL
+from cxrfair.config.methods import ERM
 from cxrfair.config.training import TrainingSettings
 from cxrfair.workflow.age_plan import AgePlan
 from cxrfair.workflow.plan import CohortPlan, Plan, RunPlan
@@ -141,13 +142,14 @@ class HeadPlan:
 
     def training_settings(self, wildcards: Any) -> Job:
         method = wildcards.get("method") or PLAIN
-        selection = self.study.selection(method)
+        component, selection = self.study.method(method)[0], self.study.selection(method)
+        uses_groups = selection or component.reference != ERM
         return {
             "settings": self.training(wildcards),
-            "method": self.study.method(method)[0],
+            "method": component,
             "selection": selection,
             "active_learning": self.study.active_learning if selection else None,
-            "old_age": self.old_age,
+            "old_age": self.old_age if uses_groups else 0,
             "seed": int(wildcards.get("seed") or 0),
         }
 

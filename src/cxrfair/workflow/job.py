@@ -13,19 +13,18 @@ from cxrfair import plugins
 from cxrfair.errors import UserError
 
 
-def run(context: str, recipe: str, threads: str) -> None:
+def run(threads: str, context: str, recipe: str) -> None:
     """Call the recipe's function. Its annotations turn JSON into paths and settings.
 
     A rule may list files only for Snakemake's sake, so the function gets those that it names.
     """
     # Importing PyTorch makes a million objects, and scanning them for cycles doubles its time.
     gc.set_threshold(500_000)
-    step, given = json.loads(recipe), json.loads(context)
+    step, offered = json.loads(recipe), json.loads(context) | {"recipe": recipe, "threads": threads}
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
     logging.getLogger("cxrfair").addHandler(handler)
     logging.getLogger("cxrfair").setLevel(logging.INFO)
-    offered = {**given["files"], "compute": given["compute"], "recipe": recipe, "threads": threads}
     try:
         function = plugins.load(step["call"])
         wanted = inspect.signature(function).parameters

@@ -15,17 +15,23 @@ Resource = int | Callable[..., int]
 _ACTIVATION_MB_PER_PIXEL = 0.0028
 
 
-def growing(amount: int | Callable[[Any], int]) -> Callable[..., int]:
+def growing(amount: int | Callable[[Any, Any], float]) -> Callable[..., int]:
     """Each retry asks for half as much again, since time or memory is what usually ran out."""
 
-    def for_attempt(wildcards: Any, attempt: int) -> int:
-        return round((amount(wildcards) if callable(amount) else amount) * 1.5 ** (attempt - 1))
+    def for_attempt(wildcards: Any, input: Any, attempt: int) -> int:
+        first = amount(wildcards, input) if callable(amount) else amount
+        return round(first * 1.5 ** (attempt - 1))
 
     return for_attempt
 
 
-def needs(mem_mb: int | Callable[[Any], int], minutes: int) -> dict[str, Resource]:
+def needs(mem_mb: int | Callable[[Any, Any], float], minutes: int) -> dict[str, Resource]:
     return {"mem_mb": growing(mem_mb), "runtime": growing(minutes)}
+
+
+def for_embeddings(wildcards: Any, input: Any) -> float:
+    """Memory for a job that holds its input a few times over."""
+    return 1500 + 6 * input.size_mb
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ class Hardware:
     def network_needs(
         self, settings: Callable[[Any], TrainingSettings], minutes: int
     ) -> dict[str, Resource]:
-        def memory(wildcards: Any) -> int:
+        def memory(wildcards: Any, input: Any) -> int:
             training = settings(wildcards)
             if self.has_gpu:
                 return 8000
@@ -49,7 +55,7 @@ class Hardware:
         return needs(memory, minutes) | self._gpu()
 
     def inference_needs(self, minutes: int) -> dict[str, Resource]:
-        return needs(6000, minutes) | self._gpu()
+        return needs(8000, minutes) | self._gpu()
 
     def _gpu(self) -> dict[str, Resource]:
         return {"gpu": 1} if self.has_gpu else {}

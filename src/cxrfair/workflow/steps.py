@@ -16,7 +16,8 @@ from pydantic_core import to_jsonable_python
 from cxrfair.config.training import ComputeSettings
 from cxrfair.workflow.digest import PACKAGE, code_digest
 
-RUN_STEP = "{params.launch} {params.recipe:q} {threads} 2>&1 | tee {log:q}"
+# Through standard input, since a large grid's files would overflow a command line.
+RUN_STEP = "printf '%s\\n' {params.context:q} {params.recipe:q} | {params.launch} {threads} 2>&1 | tee {log:q}"
 
 Arguments = Mapping[str, Any]
 
@@ -48,13 +49,15 @@ class Steps:
             code = code_digest(reference, *uses(wildcards), *_references(plain))
             return json.dumps({"call": reference, "code": code, "with": plain}, sort_keys=True)
 
-        # Snakemake ignores changes to a param that takes `input`, so none of this re-runs a job.
-        def launch(wildcards: Any, input: Any, output: Any) -> str:
+        # Snakemake ignores changes to a param that takes `input`, so these two re-run nothing.
+        def context(wildcards: Any, input: Any, output: Any) -> str:
             files = {name: paths for name, paths in [*input.items(), *output.items()] if paths}
-            context = {"files": files, "compute": self.compute.model_dump(exclude_defaults=True)}
-            return shlex.join([self.python, str(self.script), str(PACKAGE), json.dumps(context)])
+            return json.dumps({"compute": self.compute.model_dump(exclude_defaults=True), **files})
 
-        return {"recipe": recipe, "launch": launch}
+        def launch(wildcards: Any, input: Any) -> str:
+            return shlex.join([self.python, str(self.script), str(PACKAGE)])
+
+        return {"recipe": recipe, "context": context, "launch": launch}
 
 
 def _references(plain: Any) -> Iterator[str]:

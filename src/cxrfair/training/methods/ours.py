@@ -102,7 +102,7 @@ def _refit(
         curvature = design.T @ (design * (chance * (1 - chance))[:, None]) + penalty
         step = np.linalg.solve(curvature, design.T @ (chance - training.labels) + penalty @ change)
         change -= step / max(1, np.sqrt(np.mean((design @ step) ** 2)))  # Never far at once.
-    return change[:count], change[count]
+    return change[:count], float(change[count])
 
 
 def _trust_in_training(weight: np.ndarray, training: Sample, validation: Sample) -> float:
