@@ -114,6 +114,7 @@ def difference_table(stats: Shareable, attributes: Sequence[str]) -> Table:
         ["Attribute", "Groups", *map(title_of, shown)],
         [[*key, *(row.get(metric, EMPTY) for metric in shown)] for key, row in cells.items()],
         2,
+        ["No two groups are large enough."] * (not cells),
     )
 
 

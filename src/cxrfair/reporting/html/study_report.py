@@ -9,7 +9,6 @@ import pandas as pd
 from markupsafe import Markup
 
 from cxrfair.config.statistics import StatisticsSettings
-from cxrfair.fairness.cases import ALL
 from cxrfair.fairness.verdicts import DISPARITY
 from cxrfair.files import read_frame
 from cxrfair.reporting.html import provenance, published, sentences, study_sentences
@@ -34,6 +33,7 @@ CAPTIONS = {
     "age_difficulty": "How hard the model finds an image after warm-up, by age and label.",
     "age_shift": "The ages in training and test as the shift γ grows, with prevalence.",
     "auc_vs_sep10": "Accuracy against dependence on age. High AUC and low ΔSep10 is best.",
+    "age_frontier": "Accuracy against dependence on age, as each method's main setting varies.",
     "embeddings": "The backbone's embeddings in two dimensions, by group.",
     "gaps_xgboost": "AUPRC and its raw gaps, with the original head and with a new one.",
     "gaps_heads": "AUPRC and its raw gaps, for each kind of head.",
@@ -211,17 +211,23 @@ def _caveats(
     elif seeds < FEW_SEEDS:
         yield f"With {seeds} training seeds their spread is poorly known, which widens intervals."
     for model in baselines.values():
-        small = [
-            f"{stats.name(attribute, group)} ({stats.finding})"
-            for stats in model.findings
-            for attribute in [ALL, *stats.main_attributes]
-            for group in stats.groups(attribute)
-            if stats.lacking(attribute, group)
-        ]
-        if small:
-            yield f"Too small to judge in {model.about['test_title']}: {listed(small)}."
+        if small := _small_groups(model.findings):
+            yield f"Too small to judge in {model.about['test_title']}: {'; '.join(small)}."
     if (statistics["attribute"] == "race").any():
         yield "Race compares White, Black and Asian patients. Others count in overall figures only."
+
+
+def _small_groups(findings: Sequence[Shareable]) -> list[str]:
+    by_group: dict[str, list[str]] = {}
+    for stats in findings:
+        for attribute in stats.main_attributes:
+            for group in stats.groups(attribute):
+                if stats.lacking(attribute, group):
+                    by_group.setdefault(stats.name(attribute, group), []).append(stats.finding)
+    return [
+        group if len(names) == len(findings) else f"{group} for {listed(names)}"
+        for group, names in by_group.items()
+    ]
 
 
 def _provenance(stored: list[pd.DataFrame], datasets: list[dict[Any, Any]]) -> dict[str, str]:

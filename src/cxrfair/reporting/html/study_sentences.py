@@ -46,7 +46,7 @@ def headline(baselines: Sequence[Sequence[Shareable]], comparisons: pd.DataFrame
             f"Of {len(verdicts)} comparisons of a method's gap with its baseline's, "
             f"{count[BETTER]} came out better, {count[WORSE]} worse and {count[LEVELLED_DOWN]} "
             "levelled down; for the rest the data cannot tell. If no method changed anything, up "
-            f"to about {len(verdicts) / 20:.0f} would get one of those verdicts by chance."
+            "to one in twenty would get one of those verdicts by chance."
         )
     return lines
 
