@@ -30,7 +30,7 @@ FIGURES += [
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("a folder's $name"))
+    project = Project(tmp_path_factory.mktemp("a user's folder"))
     project.first_output = project.run()
     return project
 

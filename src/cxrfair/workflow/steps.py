@@ -17,7 +17,10 @@ from cxrfair.config.training import ComputeSettings
 from cxrfair.workflow.digest import PACKAGE, code_digest
 
 # Through standard input, since a large grid's files would overflow a command line.
-RUN_STEP = "printf '%s\\n' {params.context:q} {params.recipe:q} | {params.launch} {threads} 2>&1 | tee {log:q}"
+RUN_STEP = (
+    "printf '%s\\n' {params.context:q} {params.recipe:q} "
+    "| {params.launch} {threads} 2>&1 | tee {log:q}"
+)
 
 Arguments = Mapping[str, Any]
 
