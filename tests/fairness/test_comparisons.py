@@ -55,6 +55,7 @@ def test_seeds_that_disagree_give_students_interval():
     expected = stats.ttest_1samp(np.array(aucs) - roc_auc_score(FAIR.label, FAIR.score), 0)
     assert (found.ci_low, found.ci_high) == pytest.approx(expected.confidence_interval(), abs=0.005)
     assert (found.verdict, found.seeds) == ("cannot tell", 3)
+    assert found.patients_ci_low > 0 and "more seeds" in found.note
 
 
 def test_a_seed_without_a_value_empties_the_mean():

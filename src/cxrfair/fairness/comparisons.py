@@ -16,6 +16,7 @@ from cxrfair.fairness.rows import TOO_SMALL, notes
 from cxrfair.fairness.verdicts import CANNOT_TELL, Analysis
 
 BETTER, WORSE, LEVELLED_DOWN = "better", "worse", "levelled down"
+NEEDS_SEEDS = "clear for these models, but it takes more seeds to say so of the method"
 
 Key = tuple[str, str]  # An attribute and a metric.
 GAPS = [(a, gap) for gap in ("auprc_gap", "auprc_std_gap") for a in ("sex", AGE, "race")]
@@ -82,6 +83,9 @@ def compare(
         if can_judge and (low > 0 or high < 0):
             verdict = rise if low > 0 else fall
 
+        fixed = changes[key].with_runs_fixed().interval()
+        needs_seeds = can_judge and verdict == CANNOT_TELL and (fixed.low > 0 or fixed.high < 0)
+
         worst, best = _group_changes(method[key], baseline[key])
         levelled = best < min(0, -worst)
         if metric == "delta_sep10":
@@ -96,6 +100,8 @@ def compare(
             "difference": float(change),
             "ci_low": float(low),
             "ci_high": float(high),
+            "patients_ci_low": float(fixed.low),
+            "patients_ci_high": float(fixed.high),
             "worst_group_change": worst,
             "best_group_change": best,
             "seeds": seeds,
@@ -103,6 +109,7 @@ def compare(
             "note": notes(
                 "cannot be computed for every finding and seed" if np.isnan(low) else "",
                 "" if can_judge else TOO_SMALL,
+                NEEDS_SEEDS if needs_seeds else "",
                 "one seed: the interval covers patients only" if seeds == 1 else "",
             ),
         }

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from cxrfair.fairness.cases import AGE, ALL
-from cxrfair.fairness.comparisons import Key
+from cxrfair.fairness.comparisons import NEEDS_SEEDS, Key
 from cxrfair.fairness.rows import TOO_SMALL
 from cxrfair.fairness.verdicts import CANNOT_TELL
 from cxrfair.files import write_text
@@ -23,6 +23,8 @@ MAIN_FIGURES: dict[Key, str] = {
     (ALL, "auprc"): "AUPRC",
     **{(name, "auprc_std_gap"): f"{name.title()} gap" for name in ATTRIBUTES},
 }
+KEYS = ("study", "dataset", "target", "split_seed", "gamma", "backbone", "test_dataset", "method")
+TITLES = ("label", "baseline_label", "family", "setting", "test_title", "credit")
 RAW_GAPS: dict[Key, str] = {(name, "auprc_gap"): f"Raw {name} gap" for name in ATTRIBUTES}
 
 
@@ -30,7 +32,13 @@ def write_tables(
     *, groups: list[Path], compared: list[Path], comparisons: list[Path], statistics: Path
 ) -> None:
     comparison_table(read_summaries(compared), MAIN_FIGURES).write(comparisons)
-    write_text(csv_text(read_summaries(groups).drop(columns="credit").round(6)), statistics)
+    write_text(csv_text(_for_programs(read_summaries(groups)).round(6)), statistics)
+
+
+def _for_programs(frame: pd.DataFrame) -> pd.DataFrame:
+    """The keys of both studies first, and none of the titles."""
+    rest = [name for name in frame if name not in (*KEYS, *TITLES)]
+    return frame.reindex(columns=[*KEYS, *rest]).astype({"split_seed": "Int64"})
 
 
 def setting_titles(frame: pd.DataFrame) -> pd.Series:
@@ -54,6 +62,7 @@ def comparison_table(frame: pd.DataFrame, figures: Mapping[Key, str]) -> Table:
             rows.append([*names, *(cells.get(key, "") for key in shown)])
     baselines = frame.drop_duplicates("baseline_label")["baseline_label"]
     reasons = dict.fromkeys(part for note in frame["note"] for part in note.split("; ") if part)
+    others = [reason for reason in reasons if reason not in (NEEDS_SEEDS, TOO_SMALL)]
     notes = [
         f"Baselines: {'; '.join(baselines)}. Intervals cover patients and training seeds. Each "
         "verdict stands alone, so up to one in twenty may be chance.",
@@ -61,16 +70,18 @@ def comparison_table(frame: pd.DataFrame, figures: Mapping[Key, str]) -> Table:
         "at a clear cost in age-adjusted AUC.",
         *["Gaps are in standardised AUPRC, averaged over findings."]
         * any(metric == "auprc_std_gap" for _, metric in shown),
-        *([f"Some rows carry a note in the CSV: {'; '.join(reasons)}."] if reasons else []),
+        *[f"‡ The change is {NEEDS_SEEDS}."] * (NEEDS_SEEDS in reasons),
+        *([f"Some rows carry a note in the CSV: {'; '.join(others)}."] if others else []),
         *[SEEN] * int(frame["seen_by_backbone"].any()),
         *source_notes(frame),
     ]
     header = ["Test set", "Method", *(figures[key] for key in shown)]
-    return Table(frame.drop(columns="credit"), caption, header, rows, text_columns=2, notes=notes)
+    return Table(_for_programs(frame), caption, header, rows, text_columns=2, notes=notes)
 
 
 def _cell(change: pd.Series) -> Cell:
     if TOO_SMALL in change.note:
         return Cell(TOO_SMALL)
     text = f"{change.verdict}: {interval(change.difference, change.ci_low, change.ci_high)}"
+    text += " ‡" * (NEEDS_SEEDS in change.note)
     return Cell(text, None if change.verdict == CANNOT_TELL else "best")

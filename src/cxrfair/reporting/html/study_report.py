@@ -209,7 +209,10 @@ def _caveats(
     if (seeds := statistics["seeds"].min()) == 1:
         yield "With one training seed, intervals cover the choice of patients, but not of seed."
     elif seeds < FEW_SEEDS:
-        yield f"With {seeds} training seeds their spread is poorly known, which widens intervals."
+        yield (
+            f"With only {seeds} training seeds, their spread is poorly known and intervals are "
+            "wide. A disparity is about the trained models themselves, so its interval may reach 0."
+        )
     for model in baselines.values():
         if small := _small_groups(model.findings):
             yield f"Too small to judge in {model.about['test_title']}: {'; '.join(small)}."

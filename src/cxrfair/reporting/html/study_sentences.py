@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pandas as pd
 
 from cxrfair.fairness.cases import AGE, ALL
-from cxrfair.fairness.comparisons import BETTER, LEVELLED_DOWN, WORSE, Key
+from cxrfair.fairness.comparisons import BETTER, LEVELLED_DOWN, NEEDS_SEEDS, WORSE, Key
 from cxrfair.fairness.verdicts import CANNOT_TELL, DISPARITY
 from cxrfair.reporting.html import sentences
 from cxrfair.reporting.html.comparison_tables import ATTRIBUTES
@@ -78,13 +79,18 @@ def about_methods(comparisons: pd.DataFrame) -> list[Statement]:
             unclear.append(rows["label"].iloc[0])
     if unclear:
         lines.append(f"The data cannot tell whether anything changed with {listed(unclear)}.")
+    if any("‡" in line for line in lines):
+        lines.append(f"‡ The change is {NEEDS_SEEDS}.")
     return [Statement("Each method against that baseline", "", lines)]
 
 
 def _clear_changes(rows: pd.DataFrame) -> Iterator[str]:
     for (attribute, metric), name in FIGURES.items():
         tests = rows[(rows["attribute"] == attribute) & (rows["metric"] == metric)]
-        clear = tests.loc[tests["verdict"] != CANNOT_TELL, "verdict"].value_counts()
+        tentative = np.where(tests["difference"] < 0, "lower‡", "higher‡")
+        in_doubt = tests["note"].str.contains(NEEDS_SEEDS) & ((attribute, metric) in GAPS)
+        verdicts = tests["verdict"].mask(in_doubt, tentative)
+        clear = verdicts[verdicts != CANNOT_TELL].value_counts(sort=False)
         if clear.empty:
             continue
         before, after = (number(tests[c].mean(skipna=False)) for c in ("baseline_value", "value"))
@@ -92,4 +98,4 @@ def _clear_changes(rows: pd.DataFrame) -> Iterator[str]:
             yield f"{name} is {clear.index[0]}, at {after} against {before}"
         else:
             tally = listed([f"{verdict} on {count}" for verdict, count in clear.items()])
-            yield f"{name} is {tally} of {len(tests)} test sets, averaging {after} against {before}"
+            yield f"{name} averages {after} against {before} over {len(tests)} test sets ({tally})"
