@@ -37,5 +37,9 @@ age_study:
     network: {architecture: small, image_size: 48}
     epochs: 8
 
+statistics:
+  draws: 100
+  intersections: false
+
 compute:
   threads: 1

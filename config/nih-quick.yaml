@@ -11,6 +11,7 @@ split:
   test_fraction: 0.5
 statistics:
   old_age: 60  # Only 7% of NIH's images are of patients aged 70 or more.
+  draws: 200
 
 age_study:
   tasks:

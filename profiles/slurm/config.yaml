@@ -20,7 +20,7 @@ default-resources:
 set-resources:
   age_train: &gpu_jobs
     # slurm_partition: gpu
-    tasks_per_gpu: 0
+    tasks_per_gpu: 0  # One task per job.
   warmup: *gpu_jobs
   retrain: *gpu_jobs
   train_backbone: *gpu_jobs

@@ -63,3 +63,9 @@ def read_frame(path: Path, columns: list[str] | None = None) -> pd.DataFrame:
 def write_text(text: str, path: Path) -> None:
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
+
+
+def csv_text(frame: pd.DataFrame) -> str:
+    """CSV in which text that a spreadsheet would run as a formula starts with an apostrophe."""
+    safe = frame.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
+    return safe.to_csv(index=False, lineterminator="\n")

@@ -14,11 +14,10 @@ from cxrfair.columns import score_column
 from cxrfair.config.training import ComputeSettings
 from cxrfair.data.packing import decode
 from cxrfair.errors import UserError
-from cxrfair.files import write_text
+from cxrfair.files import csv_text, write_text
 from cxrfair.heads.stored import BACKBONE_FOLDER, load_head, own_head
 from cxrfair.model_folder import read_info
 from cxrfair.reporting.notes import SYNTHETIC
-from cxrfair.reporting.typeset import csv_text
 from cxrfair.training.batches import Images, infer
 from cxrfair.training.device import claim_device
 from cxrfair.training.network import load_network

@@ -9,9 +9,10 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from cxrfair.files import csv_text
 from cxrfair.reporting import age_tables, head_tables
 from cxrfair.reporting.age_figures import draw_tradeoff
-from cxrfair.reporting.typeset import Table, count, csv_text, ranked
+from cxrfair.reporting.typeset import Table, count, ranked
 
 HOSTILE = r"=1+1 <script>&_%$#{}~^\input{x}|*[a](b)"
 

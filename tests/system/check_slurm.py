@@ -19,7 +19,7 @@ CHANGES = {
 RUN = "age/site_a-pleural_effusion/split0/gamma4/methods/slope/seed0"
 
 
-def test_a_killed_job_is_retried_and_resumes(tmp_path, use_conda):
+def test_a_killed_job_is_retried_and_resumes(tmp_path, use_conda, request):
     project, local = Project(tmp_path / "cluster"), Project(tmp_path / "local")
     options = ["--profile", "profiles/slurm", "--slurm-status-command", "squeue", *use_conda]
     options += [
@@ -36,10 +36,11 @@ def test_a_killed_job_is_retried_and_resumes(tmp_path, use_conda):
         stdout=output.open("w"),
         stderr=subprocess.STDOUT,
     )
+    request.addfinalizer(snakemake.kill)
     while not (project.results / RUN / "resume.pt").exists():
         assert snakemake.poll() is None, output.read_text()[-4000:]
         time.sleep(0.1)
-    (log,) = project.root.glob(".snakemake/slurm_logs/rule_age_train/*slope*/*.log")
+    (log,) = project.root.glob(".snakemake/slurm_logs/rule_age_train/*_slope_0/*.log")
     subprocess.run(["scancel", "--signal", "KILL", log.stem], check=True)
 
     assert snakemake.wait() == 0, output.read_text()[-4000:]

@@ -48,9 +48,8 @@ def audit(
     """Audit any model's predictions for age, sex and race bias."""
     from cxrfair.fairness.audit import AuditSettings, run_audit
     from cxrfair.fairness.rows import published
-    from cxrfair.files import write_text
+    from cxrfair.files import csv_text, write_text
     from cxrfair.reporting.html.audit_report import audit_page
-    from cxrfair.reporting.typeset import csv_text
 
     settings = AuditSettings.checked(
         threshold=_thresholds(threshold or []),

@@ -10,7 +10,7 @@ from cxrfair.columns import ANY_FINDING, findings_in, label_column
 from cxrfair.config.data import CohortSettings
 from cxrfair.data.store import MISSING, OK, UNREADABLE
 from cxrfair.errors import UserError, unknown
-from cxrfair.files import atomic, read_frame, write_frame
+from cxrfair.files import csv_text, read_frame, write_frame, write_text
 from cxrfair.tables import name_key
 from cxrfair.values import is_implausible, parse_views
 
@@ -46,10 +46,7 @@ def write_cohort(
     files = read_frame(index, ["image_id", "status", "problem", "content_hash"])
     files = files.set_index("image_id").reindex(images["image_id"]).reset_index(drop=True)
     selection = select_cohort(images, findings, settings, files)
-    # A spreadsheet would run a cell that starts like a formula.
-    listed = selection.excluded.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
-    with atomic(excluded) as scratch:
-        listed.to_csv(scratch, index=False)
+    write_text(csv_text(selection.excluded), excluded)
     write_frame(selection.flow, flow)
     write_frame(selection.cohort, cohort)
     print(selection.flow.to_string(index=False))

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from cxrfair.files import write_text
+from cxrfair.files import csv_text, write_text
 from cxrfair.reporting.head_tables import GAPS, recorded
 from cxrfair.reporting.notes import source_notes
 from cxrfair.reporting.summaries import over_runs, read_summaries, why_empty
-from cxrfair.reporting.typeset import Row, Table, csv_text, ranked
+from cxrfair.reporting.typeset import Row, Table, ranked
 
 ABLATIONS = ["slope_no_affinity", "slope_no_coverage"]
 AVERAGE = "average"

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cxrfair.files import read_frame, write_text
+from cxrfair.files import csv_text, read_frame, write_text
 from cxrfair.reporting.notes import SEEN, source_notes
 from cxrfair.reporting.summaries import half_interval, over_runs, why_empty
-from cxrfair.reporting.typeset import EMPTY, SMALL_CELL, Table, csv_text, percent
+from cxrfair.reporting.typeset import EMPTY, SMALL_CELL, Table, percent
 from cxrfair.studies.scoring import ATTRIBUTES, origin
 
 GAPS = [f"gap_{attribute}" for attribute in ATTRIBUTES]

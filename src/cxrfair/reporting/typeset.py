@@ -11,7 +11,7 @@ from typing import Literal
 
 import pandas as pd
 
-from cxrfair.files import write_text
+from cxrfair.files import csv_text, write_text
 
 EMPTY = "–"
 SMALL_CELL = 11
@@ -163,13 +163,6 @@ def _cells(
         [templates[cell.emphasis].format(escape(" ".join(cell.text.split()))) for cell in row]
         for row in as_cells
     ]
-
-
-def csv_text(frame: pd.DataFrame) -> str:
-    """CSV in which text that a spreadsheet would run as a formula starts with an apostrophe."""
-    return frame.replace(r"^([=+\-@\t\r])", r"'\1", regex=True).to_csv(
-        index=False, lineterminator="\n"
-    )
 
 
 def percent(value: float, error: float = math.nan, digits: int = 1) -> str:

@@ -9,11 +9,11 @@ from cxrfair.fairness.cases import AGE, ALL
 from cxrfair.fairness.comparisons import NEEDS_SEEDS, Key
 from cxrfair.fairness.rows import TOO_SMALL
 from cxrfair.fairness.verdicts import CANNOT_TELL
-from cxrfair.files import write_text
+from cxrfair.files import csv_text, write_text
 from cxrfair.reporting.html.numbers import interval
 from cxrfair.reporting.notes import SEEN, source_notes
 from cxrfair.reporting.summaries import read_summaries
-from cxrfair.reporting.typeset import Cell, Row, Table, csv_text
+from cxrfair.reporting.typeset import Cell, Row, Table
 
 ATTRIBUTES = ("sex", AGE, "race")
 MAIN_FIGURES: dict[Key, str] = {
