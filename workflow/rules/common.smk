@@ -99,3 +99,9 @@ def figure(name, study):
     pdf, png = PLAN.figure(name)
     FIGURES.extend([pdf, png])
     return [pdf, report(png, category=study, labels={"figure": name})]
+
+
+def embedded(study):
+    """A study's own HTML tables and PNG figures, which the report shows."""
+    shared = PLAN.table("cohort_flow")
+    return [path for path in study.input if path.endswith((".html", ".png")) and path not in shared]

@@ -1,21 +1,12 @@
 from cxrfair.reporting.html.provenance import settings_text, templates_digest
 
-COHORT_FLOW = PLAN.table("cohort_flow")[-1]
-
-
-def embedded(study):
-    """The HTML tables and PNG figures among a study's targets."""
-    return [
-        path for path in study.input if path.endswith((".html", ".png")) and path != COHORT_FLOW
-    ]
-
 
 rule html_report:
     input:
         groups=rules.comparisons.input.groups,
         compared=rules.comparisons.input.compared,
         flows=rules.cohort_flow.input.flows,
-        cohort_flow=COHORT_FLOW,
+        cohort_flow=PLAN.table("cohort_flow")[-1],
         age=embedded(rules.age_study) if AGE else [],
         head=embedded(rules.head_study) if HEADS else [],
     output:

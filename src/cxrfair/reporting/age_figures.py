@@ -134,7 +134,9 @@ def draw_tradeoff(runs: pd.DataFrame, baseline: str, paths: list[Path]) -> None:
     reference = runs.loc[runs["method"] == baseline, "label"].iloc[0]
     notes = [describe_repeats(runs), *why_empty(runs, ["delta_sep10", "auc"]), *source_notes(runs)]
     below = 0.2 + 0.16 * len(labels)
-    with style.drawing(paths, 3.9 + below, notes, width=2.2 + 3.3 * len(tasks)) as figure:
+    # The labels stand to the left of the bars, and again in the legend.
+    width = 0.7 + 3.2 * len(tasks) + 0.125 * max(map(len, labels.values()))
+    with style.drawing(paths, 3.9 + below, notes, width=width) as figure:
         grid = figure.subplots(2, len(tasks), height_ratios=[2.8, below], squeeze=False)
         for (upper, lower), (task, block) in zip(grid.T, tasks, strict=True):
             for point in block[block["gamma"] != AVERAGE].dropna(subset="delta_sep10").itertuples():
@@ -152,7 +154,8 @@ def draw_tradeoff(runs: pd.DataFrame, baseline: str, paths: list[Path]) -> None:
             _draw_auc_change(
                 lower, block.query("gamma == @AVERAGE and method != @baseline"), colours
             )
-            lower.set_xlabel(f"ΔAUC against {reference} (points), averaged over γ")
+            lower.set_xlabel(f"ΔAUC against {reference} (points), mean over γ")
+            lower.tick_params(labelleft=lower is grid[1, 0])
         handles: list[Artist] = [
             Patch(color=colours[method], label=label) for method, label in labels.items()
         ]

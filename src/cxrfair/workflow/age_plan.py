@@ -62,7 +62,7 @@ class AgePlan:
         label, addition = self.study.label(name), name.partition("+")[2]
         if not addition:
             return label
-        suffixes = {TUNED: ", tuned", AGE_THRESHOLD: " + threshold by age (needs age in use)"}
+        suffixes = {TUNED: ", tuned", AGE_THRESHOLD: " + threshold (needs age)"}
         return label + (suffixes.get(addition) or f" + {self.heads.head(addition)[1]}")
 
     def split_settings(self, wildcards: Any) -> dict[str, Any]:
