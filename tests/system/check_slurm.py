@@ -1,5 +1,7 @@
 """`make check-slurm`: the profile on a real Slurm, with conda and a job that is killed.
 
+The config is edited before the retry, which has to keep the settings that the run started with.
+
 The temporary folder must be shared with the compute nodes: set TMPDIR if /tmp is not.
 """
 
@@ -41,6 +43,8 @@ def test_a_killed_job_is_retried_and_resumes(tmp_path, use_conda, request):
         assert snakemake.poll() is None, output.read_text()[-4000:]
         time.sleep(0.1)
     (log,) = project.root.glob(".snakemake/slurm_logs/rule_age_train/*_slope_0/*.log")
+    edited = {"slope": {"strength": 9, "training": {"epochs": 150}}}
+    project.command(changes=staged | {"age_study": {"method_settings": edited}})  # Must not count.
     subprocess.run(["scancel", "--signal", "KILL", log.stem], check=True)
 
     assert snakemake.wait() == 0, output.read_text()[-4000:]

@@ -1,3 +1,4 @@
+import json
 import sys
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from cxrfair.workflow.resources import (
     local_memory_mb,
     needs,
 )
-from cxrfair.workflow.steps import RUN_STEP, Steps
+from cxrfair.workflow.steps import RUN_STEP, Steps, as_at_launch
 
 
 def dataset_tables(name):
@@ -38,7 +39,8 @@ def dataset_tables(name):
 
 
 try:
-    CONFIG = load_config(config)
+    given = as_at_launch("config", json.dumps(config, default=str), workflow.is_main_process)
+    CONFIG = load_config(json.loads(given))
     PLAN = Plan(CONFIG)
     AGE = CONFIG.age_study and AgePlan(PLAN, CONFIG.age_study)
     HEADS = CONFIG.head_study and HeadPlan(PLAN, CONFIG.head_study, AGE)
@@ -59,6 +61,7 @@ step = Steps(
     python="python" if uses_conda else sys.executable,
     script=PROJECT / "workflow/scripts/run_step.py",
     compute=CONFIG.compute,
+    is_main_process=workflow.is_main_process,
 )
 
 wants_gpu = CONFIG.compute.device in ("auto", "cuda")

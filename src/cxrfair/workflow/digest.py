@@ -49,8 +49,16 @@ def _parse(path: Path) -> tuple[str, list[Path]]:
             candidates += [location.with_suffix(".py"), location / "__init__.py"]
         elif is_users:
             candidates.append(path.parent.joinpath(*module.split(".")).with_suffix(".py"))
-    digest = hashlib.sha256(ast.unparse(tree).encode()).hexdigest()
+    digest = hashlib.sha256(ascii(_essence(tree)).encode()).hexdigest()
     return digest, [each for each in candidates if each.is_file()]
+
+
+def _essence(node: object) -> object:
+    """A syntax tree without the empty fields in which Python's versions differ."""
+    if isinstance(node, ast.AST):
+        fields = {name: value for name, value in ast.iter_fields(node) if value not in (None, [])}
+        return type(node).__name__, _essence(list(fields.values())), *fields
+    return list(map(_essence, node)) if isinstance(node, list) else node
 
 
 def _is_docstring(node: ast.stmt) -> bool:

@@ -11,6 +11,7 @@ from pydantic import validate_call
 
 from cxrfair import plugins
 from cxrfair.errors import UserError
+from cxrfair.workflow.digest import code_digest
 
 
 def run(threads: str, context: str, recipe: str) -> None:
@@ -26,6 +27,10 @@ def run(threads: str, context: str, recipe: str) -> None:
     logging.getLogger("cxrfair").addHandler(handler)
     logging.getLogger("cxrfair").setLevel(logging.INFO)
     try:
+        if code_digest(*step["sources"]) != step["digest"]:
+            raise UserError(
+                f"The code of {step['call']} was edited during this run. Start it again."
+            )
         function = plugins.load(step["call"])
         wanted = inspect.signature(function).parameters
         validate_call(function)(**step["with"], **{k: v for k, v in offered.items() if k in wanted})

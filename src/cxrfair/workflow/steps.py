@@ -4,7 +4,9 @@ Snakemake notices changes to plain params, but not to imported modules or to `co
 rule has one string that holds its function, that function's settings and a digest of its code.
 """
 
+import hashlib
 import json
+import os
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -25,6 +27,18 @@ RUN_STEP = (
 Arguments = Mapping[str, Any]
 
 
+def as_at_launch(name: str, value: str, is_main_process: bool) -> str:
+    """`value` as it was when the run started. Cluster jobs inherit it through the environment.
+
+    Each of them reads the Snakefile and the config again, which may have been edited since. Its
+    results would then be recorded under settings that did not make them.
+    """
+    variable = f"CXRFAIR_{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+    if is_main_process:
+        os.environ[variable] = value
+    return os.environ.get(variable, value)
+
+
 @dataclass(frozen=True)
 class Steps:
     """Call it in a rule as `params: **step(...)`, with `shell: RUN_STEP`."""
@@ -32,6 +46,7 @@ class Steps:
     python: str
     script: Path
     compute: ComputeSettings
+    is_main_process: bool
 
     def __call__(
         self,
@@ -49,8 +64,10 @@ class Steps:
         def recipe(wildcards: Any) -> str:
             given = settings(wildcards) if callable(settings) else settings or {}
             plain = to_jsonable_python(given)
-            code = code_digest(reference, *uses(wildcards), *_references(plain))
-            return json.dumps({"call": reference, "code": code, "with": plain}, sort_keys=True)
+            sources = sorted({reference, *uses(wildcards), *_references(plain)})
+            digest = as_at_launch(str(sources), code_digest(*sources), self.is_main_process)
+            step = {"call": reference, "with": plain, "sources": sources, "digest": digest}
+            return json.dumps(step, sort_keys=True)
 
         # Snakemake ignores changes to a param that takes `input`, so these two re-run nothing.
         def context(wildcards: Any, input: Any, output: Any) -> str:
@@ -67,5 +84,6 @@ def _references(plain: Any) -> Iterator[str]:
     if isinstance(plain, dict):
         if plain.keys() == {"reference", "settings"}:
             yield plain["reference"]
-        for value in plain.values():
-            yield from _references(value)
+        plain = list(plain.values())
+    for value in plain if isinstance(plain, list) else ():
+        yield from _references(value)
