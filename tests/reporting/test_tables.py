@@ -12,7 +12,7 @@ from scipy import stats
 from cxrfair.files import csv_text
 from cxrfair.reporting import age_tables, head_tables
 from cxrfair.reporting.age_figures import draw_tradeoff
-from cxrfair.reporting.typeset import Table, count, ranked
+from cxrfair.reporting.typeset import Table, count, counts, ranked
 
 HOSTILE = r"=1+1 <script>&_%$#{}~^\input{x}|*[a](b)"
 
@@ -95,6 +95,7 @@ def test_ties_share_their_mark_and_an_empty_cell_gets_none():
 
 def test_small_counts_are_hidden():
     assert [count(n) for n in (0, 1, 10, 11, 1200)] == ["0", "<11", "<11", "11", "1,200"]
+    assert counts(pd.Series([7, 33, 0])) == ["<11", "about 30", "0"]
 
 
 def test_users_text_stays_text():

@@ -22,7 +22,7 @@ from cxrfair.reporting.age_tables import (
 )
 from cxrfair.reporting.notes import source_notes
 from cxrfair.reporting.summaries import read_summaries, why_empty
-from cxrfair.reporting.typeset import decimal, percent
+from cxrfair.reporting.typeset import decimal, percent, several
 
 METHOD_COLOURS = {
     "erm": style.BLACK,
@@ -72,8 +72,8 @@ def _height(frame: pd.DataFrame) -> float:
 
 def draw_difficulty(frame: pd.DataFrame, paths: list[Path]) -> None:
     note = (
-        f"Training images after the warm-up, averaged over {frame['seeds'].max()} seeds. Points "
-        "are means of five-year bins ± SEM, and lines least-squares fits to the images."
+        f"Training images after the warm-up, averaged over {several(frame['seeds'].max(), 'seed')}. "
+        "Points are means of five-year bins ± SEM, and lines least-squares fits to the images."
     )
     with style.drawing(paths, _height(frame), [note, *source_notes(frame)]) as figure:
         for axes, panel in panels(figure, frame):

@@ -11,7 +11,7 @@ from cxrfair.reporting.age_figures import METHOD_COLOURS, panels
 from cxrfair.reporting.age_tables import AVERAGE, TASK, main_methods, task_title
 from cxrfair.reporting.notes import source_notes
 from cxrfair.reporting.summaries import half_interval, over_runs, read_summaries, why_empty
-from cxrfair.reporting.typeset import Table, percent
+from cxrfair.reporting.typeset import Table, percent, several
 
 _REPEAT = [*TASK, "split_seed", "seed"]
 _METHOD = ["method", "label", "synthetic"]
@@ -66,8 +66,8 @@ def differences_table(runs: pd.DataFrame, reference: str) -> Table:
             title = ""
     caption = (
         f"Each method, and its paired difference from {label}, in percent. Mean ± half of the 95% "
-        f"interval over {means['runs'].max()} runs. One run's ΔSep10 cannot fall below its test "
-        "set's noise; the last column averages the signed slopes first, so that noise cancels."
+        f"interval over {several(means['runs'].max(), 'run')}. One run's ΔSep10 includes "
+        "its test set's noise; the last column averages the signed slopes first, to cancel it."
     )
     return Table(
         data=means,
@@ -95,8 +95,8 @@ def draw_frontier(runs: pd.DataFrame, paths: list[Path]) -> None:
     colours = style.colours(labels, METHOD_COLOURS)
     markers = dict(zip(labels, style.MARKERS * len(labels), strict=False))
     note = (
-        f"Test means ± standard error over {means['runs'].max()} runs. A line joins the values of "
-        "a method's swept setting. Upper left is better."
+        f"Test means ± standard error over {several(means['runs'].max(), 'run')}. A line joins "
+        "the values of a method's swept setting. Upper left is better."
     )
     height = 0.5 + 2.8 * means.groupby(TASK).ngroups
     with style.drawing(paths, height, [note, *source_notes(runs)]) as figure:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cxrfair.files import read_frame
 from cxrfair.reporting.notes import SEEN, source_notes
-from cxrfair.reporting.typeset import EMPTY, SMALL_CELL, Row, Table, count, decimal, percent
+from cxrfair.reporting.typeset import EMPTY, SMALL_CELL, Row, Table, counts, decimal, percent
 from cxrfair.studies.scoring import origin
 
 _HIDDEN = f"Values that rest on under {SMALL_CELL} patients are hidden."
@@ -83,10 +83,12 @@ def radiologist_table(frame: pd.DataFrame) -> Table:
     small = frame["studies"] < SMALL_CELL
     cells = {
         (row.attribute, row.group): [
-            count(row.studies),
+            studies,
             EMPTY if hide else percent(row.disagreement, row.disagreement_se),
         ]
-        for row, hide in zip(frame.itertuples(), small, strict=True)
+        for row, studies, hide in zip(
+            frame.itertuples(), counts(frame["studies"]), small, strict=True
+        )
     }
     who = "simulated readers" if frame.attrs["synthetic"] else "radiologists"
     caption = (
@@ -101,8 +103,10 @@ def radiologist_table(frame: pd.DataFrame) -> Table:
 def probe_table(frame: pd.DataFrame) -> Table:
     small = frame["test_patients"] < SMALL_CELL
     cells = {
-        (row.attribute, row.group): [count(row.test_patients), EMPTY if hide else decimal(row.auc)]
-        for row, hide in zip(frame.itertuples(), small, strict=True)
+        (row.attribute, row.group): [patients, EMPTY if hide else decimal(row.auc)]
+        for row, patients, hide in zip(
+            frame.itertuples(), counts(frame["test_patients"]), small, strict=True
+        )
     }
     caption = (
         "How well a logistic regression on the embedding tells each group from the others, on "

@@ -16,7 +16,7 @@ from cxrfair.reporting.detection_tables import detection_notes
 from cxrfair.reporting.head_tables import duration, recorded, result_notes, summarise, tested_on
 from cxrfair.reporting.notes import source_notes
 from cxrfair.reporting.summaries import over_runs
-from cxrfair.reporting.typeset import SMALL_CELL, percent
+from cxrfair.reporting.typeset import SMALL_CELL, percent, several
 
 _KINDS = {
     "Baseline": style.GREY,
@@ -71,9 +71,9 @@ def draw_gaps(runs: pd.DataFrame, paths: list[Path], *, with_cost: bool = False)
     titles = {"auprc": "AUPRC (%)"} | {f"gap_{a}": f"{a.title()} ΔAUPRC" for a in recorded(runs)}
     heights = [(0.27 if with_cost else 0.2) * (len(block) + 0.2) for block in blocks]
     method = (
-        f"Means over {runs['finding'].nunique()} findings, ± standard deviation over "
-        f"{runs['seed'].nunique()} seeds. Gaps are in points. Groups that differ in prevalence "
-        "have a raw gap even under an equally good model; the diamond removes that."
+        f"Means over {several(runs['finding'].nunique(), 'finding')}, ± standard deviation over "
+        f"{several(runs['seed'].nunique(), 'seed')}. Gaps are in points. Groups that differ in "
+        "prevalence have a raw gap even under an equally good model; the diamond removes that."
     )
     with style.drawing(
         paths, 0.35 + 0.7 * len(blocks) + sum(heights), [method, *result_notes(runs)]

@@ -8,7 +8,7 @@ import pandas as pd
 from cxrfair.files import csv_text, read_frame, write_text
 from cxrfair.reporting.notes import SEEN, source_notes
 from cxrfair.reporting.summaries import half_interval, over_runs, why_empty
-from cxrfair.reporting.typeset import EMPTY, SMALL_CELL, Table, percent
+from cxrfair.reporting.typeset import EMPTY, SMALL_CELL, Table, percent, several
 from cxrfair.studies.scoring import ATTRIBUTES, origin
 
 GAPS = [f"gap_{attribute}" for attribute in ATTRIBUTES]
@@ -69,7 +69,8 @@ def gaps_table(runs: pd.DataFrame) -> Table:
     ]
     caption = (
         f"AUPRC and its gaps in percent, averaged over {', '.join(runs['finding'].unique())}. "
-        f"Mean ± standard deviation over {runs['seed'].nunique()} seeds. The CSV has intervals."
+        f"Mean ± standard deviation over {several(runs['seed'].nunique(), 'seed')}. "
+        "The CSV has intervals."
     )
     header = ["Backbone and test set", "Method", *headings.values()]
     return Table(means, caption, header, rows, text_columns=2, notes=result_notes(runs))

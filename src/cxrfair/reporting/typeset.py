@@ -194,3 +194,15 @@ def ranked(
 def count(number: float) -> str:
     """A count. Small ones are hidden, since typeset tables are passed on."""
     return f"<{SMALL_CELL}" if 0 < number < SMALL_CELL else f"{number:,.0f}"
+
+
+def counts(numbers: pd.Series) -> list[str]:
+    """Beside a hidden count the others are rounded to tens, or subtraction would give it back."""
+    hides = numbers.between(1, SMALL_CELL - 1).any()
+    return [
+        f"about {round(n, -1):,.0f}" if hides and n >= SMALL_CELL else count(n) for n in numbers
+    ]
+
+
+def several(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + "s" * int(number != 1)
