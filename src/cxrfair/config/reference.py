@@ -25,6 +25,7 @@ _INTRODUCTION = """\
 | `nih-quick.yaml` | Both studies on a sample of NIH ChestX-ray14, on a laptop. |
 | `frontier.yaml` | Age methods and their tuned controls, on large synthetic test sets. |
 | `test.yaml` | Every rule, on a tiny cohort. |
+| `variants/` | Changes to lay over one of these. Each names its command. |
 
 A config of your own starts from the defaults below, which are the papers' settings. To vary a
 shipped one, name both: `--configfile config/paper.yaml mine.yaml`. Later files win; mappings merge

@@ -72,7 +72,7 @@ def _height(frame: pd.DataFrame) -> float:
 
 def draw_difficulty(frame: pd.DataFrame, paths: list[Path]) -> None:
     note = (
-        f"Training images after the warm-up, averaged over {several(frame['seeds'].max(), 'seed')}. "
+        f"Training images after the warm-up, mean over {several(frame['seeds'].max(), 'seed')}. "
         "Points are means of five-year bins ± SEM, and lines least-squares fits to the images."
     )
     with style.drawing(paths, _height(frame), [note, *source_notes(frame)]) as figure:

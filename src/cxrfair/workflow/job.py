@@ -5,6 +5,7 @@ import gc
 import inspect
 import json
 import logging
+import resource
 import sys
 
 from pydantic import validate_call
@@ -40,4 +41,7 @@ def run(threads: str, context: str, recipe: str) -> None:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         remedy = "\nThe disk is full. Free some space and run again: finished work is kept."
         sys.exit(f"Error: {error}{remedy if full else ''}")
+    used = resource.getrusage(resource.RUSAGE_SELF)
+    megabytes = used.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    print(f"{step['call']} took {used.ru_utime + used.ru_stime:.1f} CPU s and {megabytes:.0f} MB")
     gc.freeze()  # Nor need they be scanned on the way out.
