@@ -80,7 +80,7 @@ def ours(files: Prepared, seed: int, predictions: Path) -> None:
     )
 
 
-def main(data_dir: str, seeds: str = "4") -> None:
+def main(data_dir: str, seeds: str = "3") -> None:
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         files = prepare(

@@ -11,7 +11,7 @@ split:
 age_study:
   tasks:
     - {dataset: large, target: Pleural Effusion}
-  split_seeds: [1, 2, 3, 4]
+  split_seeds: [1, 2, 3]
   gammas: [0, 4, 8]
   seeds: [0]
   methods:

@@ -15,6 +15,7 @@ from cxrfair.config.training import ComputeSettings
 from cxrfair.data.packing import decode
 from cxrfair.errors import UserError
 from cxrfair.files import csv_text, write_text
+from cxrfair.heads.embedding import load_encoder
 from cxrfair.heads.stored import BACKBONE_FOLDER, load_head, own_head
 from cxrfair.model_folder import read_info
 from cxrfair.reporting.notes import SYNTHETIC
@@ -33,7 +34,7 @@ def score_images(model: Path, paths: Sequence[Path]) -> pd.DataFrame:
     if not info.findings:
         raise UserError(f"{model} is a backbone without a head. Name a run's `model` folder.")
     is_head = info.kind == "head"
-    network = load_network(model / BACKBONE_FOLDER if is_head else model)[0]
+    network = (load_encoder(model / BACKBONE_FOLDER) if is_head else load_network(model))[0]
     head = load_head(model) if is_head else own_head(model, info.findings)
     scores = np.full((len(paths), len(info.findings)), np.nan)
     problems = np.full(len(paths), "", object)

@@ -1,6 +1,5 @@
 """`make check-install`: the package works away from its checkout, with and without PyTorch."""
 
-import os
 import subprocess
 import sys
 
@@ -8,10 +7,8 @@ import pytest
 
 from cxrfair.workflow.location import PIPELINE
 
-# DEMO=1 runs the whole demo, where the tests' config would do.
-CONFIG, NAME = (
-    ([], "demo") if os.environ.get("DEMO") else (["--configfile", "config/test.yaml"], "test")
-)
+# The whole demo takes minutes, so it runs from one of the two.
+RUNS = {"wheel": ("demo", []), "git": ("test", ["--configfile", "config/test.yaml"])}
 
 
 def run(*command, cwd=None):
@@ -32,7 +29,7 @@ def install(environment, requirement):
     return environment / "bin/cxrfair"
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", RUNS)
 def test_an_installed_cxrfair_audits_and_then_runs(tmp_path, source):
     if source == "wheel":
         run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, PIPELINE)
@@ -50,8 +47,9 @@ def test_an_installed_cxrfair_audits_and_then_runs(tmp_path, source):
     assert (tmp_path / "audit/report.html").exists()
 
     install(environment, f"cxrfair[pipeline] @ {url}")
-    run(cxrfair, "run", *CONFIG, "--cores", "all", cwd=folder)
-    results = folder / "results" / NAME
+    name, config = RUNS[source]
+    run(cxrfair, "run", *config, "--cores", "all", cwd=folder)
+    results = folder / "results" / name
     assert "Synthetic" in (results / "report.html").read_text()
     model, images = (
         next(results.glob("heads/fitted/*/xgboost/seed0/model")),

@@ -12,7 +12,7 @@ from cxrfair.config.training import SMALL_NETWORK, TrainingSettings
 Resource = int | Callable[..., int]
 
 # Measured for DenseNet-121 in float32, which is at the hungry end of the usual backbones.
-_ACTIVATION_MB_PER_PIXEL = 0.0028
+_ACTIVATION_MB_PER_PIXEL = 0.0031
 
 
 def growing(amount: int | Callable[[Any, Any], float]) -> Callable[..., int]:
