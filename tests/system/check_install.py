@@ -35,7 +35,7 @@ def test_an_installed_cxrfair_audits_and_then_runs(tmp_path, source):
         run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, PIPELINE)
         url = next(tmp_path.glob("*.whl")).as_uri()
     else:
-        url = f"git+{PIPELINE.as_uri()}"
+        url = PIPELINE.as_uri().replace("file://", "git+file://localhost")
     environment, folder = tmp_path / "environment", tmp_path / "empty"
     folder.mkdir()
 
