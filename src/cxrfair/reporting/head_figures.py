@@ -82,7 +82,17 @@ def draw_gaps(runs: pd.DataFrame, paths: list[Path], *, with_cost: bool = False)
             len(blocks), len(titles), sharey="row", height_ratios=heights, squeeze=False
         )
         for panels, block in zip(grid, blocks, strict=True):
-            panels[0].set_title(tested_on(block.iloc[0]), loc="left", weight="bold")
+            panels[0].set_title(" ")  # Makes room for a heading that may be wider than its panel.
+            panels[0].annotate(
+                tested_on(block.iloc[0]),
+                (0, 1),
+                (0, 6),
+                "axes fraction",
+                "offset points",
+                size=9,
+                weight="bold",
+                in_layout=False,
+            )
             for axes, (value, title) in zip(panels, titles.items(), strict=True):
                 _draw_bars(axes, block, value)
                 axes.set(xlabel=title, xlim=(0, _limit(means, value)))
