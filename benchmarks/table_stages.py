@@ -1,6 +1,6 @@
 """The stages after embedding, at a tenth of MIMIC's size and at all of it.
 
-python -m benchmarks.table_stages
+OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 python -m benchmarks.table_stages
 
 Made-up features: 140,000 training and 60,000 test images, 1,024 dimensions, 305 after PCA.
 Heads are fitted for one finding; four take four times as long.
@@ -13,7 +13,6 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.active_learning import DIMENSIONS, principal_components
-from benchmarks.common import CORES
 from cxrfair.config.heads import CLASSIFIERS, resolve_head
 from cxrfair.heads.detection import compare_attributions, probe_attributes, project
 from cxrfair.heads.fitting import Fitter
@@ -31,7 +30,7 @@ def stages(share: float) -> dict[str, Callable[[], object]]:
     pca = fit_reduction(training.features[:5000], 0.3)
 
     def head(name: str) -> Callable[[], object]:
-        fitter = Fitter(resolve_head(name, {})[0], held_out, seed=0, threads=CORES)
+        fitter = Fitter(resolve_head(name, {})[0], held_out, seed=0, threads=1)
         fitter.search(small)
         return lambda: fitter.fit(small)
 
@@ -39,19 +38,19 @@ def stages(share: float) -> dict[str, Callable[[], object]]:
         "PCA": lambda: fit_reduction(training.features, 0.95),
         "t-SNE": lambda: project(test, pca, 2000),
         "probes": lambda: probe_attributes(training, test),
-        "SHAP": lambda: compare_attributions(training, test, np.ones(1024), CORES),
+        "SHAP": lambda: compare_attributions(training, test, np.ones(1024), 1),
         **{name: head(name) for name in CLASSIFIERS},
     }
 
 
 def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
+    start = time.process_time()
     work()
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 if __name__ == "__main__":
     tenth, whole = stages(0.1), stages(1)
-    print("| Stage | A tenth (s) | MIMIC's size (s) |\n|---|--:|--:|")
+    print("| Stage | A tenth (CPU s) | MIMIC's size (CPU s) |\n|---|--:|--:|")
     for name in tenth:
         print(f"| {name} | {seconds(tenth[name]):.1f} | {seconds(whole[name]):.1f} |", flush=True)
