@@ -9,7 +9,7 @@ run: install
 	$(BIN)/cxrfair run --cores all $(ARGS)
 
 test: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 install: .venv/installed
 

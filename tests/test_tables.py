@@ -52,7 +52,7 @@ def test_gzip_excel_and_parquet(tmp_path):
     with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
         pd.DataFrame({"About": ["An export"]}).to_excel(book, sheet_name="Cover", index=False)
         frame.to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
-    write(tmp_path, gzip.compress(CLEAN.encode()), "t.csv.gz")
+    write(tmp_path, gzip.compress(CLEAN.encode(), mtime=0), "t.csv.gz")
     for name, first_row in {"t.parquet": 1, "t.xlsx": 4, "t.csv.gz": 2}.items():
         table = read_table(tmp_path / name)
         assert (table.to_numpy().tolist(), table.index[0]) == (ROWS, first_row)
@@ -100,7 +100,7 @@ def test_columns_are_found_in_any_case_and_spacing(tmp_path):
         ("t.csv", "a,b,c\n1,2,3\n4,5", "row 3: .*cut short"),
         ("t.csv", 'a,b\n1,"open\n3,4\n5,6\n', "row 2: .*quote"),
         ("t.csv", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not text"),
-        ("t.csv.gz", gzip.compress(CLEAN.encode())[:30], "download it again"),
+        ("t.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:30], "download it again"),
         ("t.csv.gz", "<html>Log in</html>", "download it again"),
         ("t.xlsx", CLEAN, "Cannot read"),
         ("t.parquet", CLEAN, "Cannot read"),
