@@ -12,6 +12,7 @@ from scipy import stats
 from cxrfair.files import csv_text
 from cxrfair.reporting import age_tables, head_tables
 from cxrfair.reporting.age_figures import draw_tradeoff
+from cxrfair.reporting.age_frontier import paired_differences
 from cxrfair.reporting.typeset import Table, count, counts, ranked
 
 HOSTILE = r"=1+1 <script>&_%$#{}~^\input{x}|*[a](b)"
@@ -35,8 +36,9 @@ def age_runs(labels=("ERM", "JTT", "Slope")):
             enumerate(zip(["erm", "jtt", "slope"], labels, strict=True)), [0, 4], [0, 1]
         )
     ]
+    unused = dict.fromkeys(["auprc", "age_adjusted_auc", *head_tables.GAPS], 0.5)
     return pd.DataFrame(rows).assign(
-        dataset="d", target="t", split_seed=0, note="", synthetic=True, credit=""
+        **unused, dataset="d", target="t", split_seed=0, note="", synthetic=True, credit=""
     )
 
 
@@ -58,6 +60,19 @@ def test_auc_changes_are_paired_by_seed():
     means = age_tables.summarise(age_runs(), "erm").query("gamma == 'average'")
     assert means["delta_auc"].tolist() == pytest.approx([0, -0.01, -0.02])
     assert means["delta_auc_se"].tolist() == pytest.approx([0, 0, 0])
+
+
+def test_paired_differences_and_mean_slopes():
+    runs = age_runs()
+    runs.loc[0, "auc"] += 0.01
+    found = paired_differences(runs, "slope").set_index(["method", "gamma"]).loc["erm", "0"]
+    erm, slope = (
+        runs.query(f"method == '{name}' and gamma == 0")["auc"] for name in ("erm", "slope")
+    )
+    low, high = stats.ttest_rel(erm, slope).confidence_interval()
+    assert found["auc_difference"] == pytest.approx((low + high) / 2)
+    assert found["auc_difference_margin"] == pytest.approx((high - low) / 2)
+    assert found["delta_sep10_of_mean_slopes"] == pytest.approx(np.expm1(10 * (0 + 0.02) / 2))
 
 
 def test_a_failed_run_empties_its_means_and_says_why(tmp_path):
