@@ -157,8 +157,8 @@ def test_figures_are_redrawn_from_the_summaries_alone(project, tmp_path):
 
 
 def test_a_step_can_be_given_more_than_a_command_line_holds(project):
-    label = "'$(x)` " * 30_000
-    changes = {"age_study": {"method_settings": {"ours": {"label": label}}}}
+    label = "'$(x)` " * 8_000  # Three runs carry it, which makes over 128 kB.
+    changes = {"age_study": {"method_settings": {"erm": {"label": label}}}}
     summary = next(project.results.glob("summaries/age/*/metrics.parquet"))
     project.run("--", str(summary.relative_to(project.root)), changes=changes)
     assert label in set(pd.read_parquet(summary)["label"])

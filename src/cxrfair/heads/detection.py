@@ -21,8 +21,8 @@ from cxrfair.heads.stored import last_layer
 from cxrfair.model_folder import read_arrays, read_info
 
 INFLUENTIAL_DIMENSIONS = 5
-# Exact tree SHAP is slow, and this many images per group pin a correlation to about 0.03.
-_SHAP_IMAGES_PER_GROUP = 1000
+# Exact tree SHAP is slow, and this many images per group pin a correlation to within 0.06.
+_SHAP_IMAGES_PER_GROUP = 250
 
 
 def detect(
