@@ -15,6 +15,7 @@ from cxrfair.reporting.typeset import Table, percent, several
 
 _REPEAT = [*TASK, "split_seed", "seed"]
 _METHOD = ["method", "label", "synthetic"]
+_AUC_RANGE = 0.05
 _COMPARED = ["delta_sep10", "auc"]
 
 
@@ -98,6 +99,13 @@ def draw_frontier(runs: pd.DataFrame, paths: list[Path]) -> None:
         f"Test means ± standard error over {several(means['runs'].max(), 'run')}. A line joins "
         "the values of a method's swept setting. Upper left is better."
     )
+    # One collapsed run would squash all the others into a line.
+    lowest = means.groupby(TASK)["auc"].transform("max") - _AUC_RANGE
+    if hidden := int((means["auc"] < lowest).sum()):
+        note += (
+            f" Left out, with an AUC over five points below the best: {several(hidden, 'point')}."
+        )
+    means = means[~(means["auc"] < lowest)]
     height = 0.5 + 2.8 * means.groupby(TASK).ngroups
     with style.drawing(paths, height, [note, *source_notes(runs)]) as figure:
         for axes, panel in panels(figure, means.sort_values("gamma", kind="stable"), "ΔSep10 (%)"):
