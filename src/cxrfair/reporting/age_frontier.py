@@ -103,7 +103,7 @@ def draw_frontier(runs: pd.DataFrame, paths: list[Path]) -> None:
     lowest = means.groupby(TASK)["auc"].transform("max") - _AUC_RANGE
     if hidden := int((means["auc"] < lowest).sum()):
         note += (
-            f" Left out, with an AUC over five points below the best: {several(hidden, 'point')}."
+            f" Left out, with an AUC over five points below the best: {several(hidden, 'setting')}."
         )
     means = means[~(means["auc"] < lowest)]
     height = 0.5 + 2.8 * means.groupby(TASK).ngroups
