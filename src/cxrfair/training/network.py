@@ -68,12 +68,16 @@ def timm_backbone(blueprint: Blueprint, **options: Any) -> Any:
     """A timm model without its classifier, resized if its input is fixed, as a ViT's is."""
     import timm  # Slow to import, so the small network does without.
 
+    from cxrfair.training.densenet import streamline
+
     defaults = timm.get_pretrained_cfg(blueprint.architecture)
     if defaults and defaults.fixed_input_size:
         options["img_size"] = blueprint.image_size
-    return timm.create_model(
+    backbone = timm.create_model(
         blueprint.architecture, in_chans=len(blueprint.mean), num_classes=0, **options
     )
+    streamline(backbone)
+    return backbone
 
 
 def save_network(network: Network, info: ModelInfo, folder: Path) -> None:
