@@ -4,5 +4,4 @@ name: frontier-unbiased
 datasets:
   large: {bias: {age: 0, sex: 0, race: 0}}
 age_study:
-  gammas: [0]
   methods: [erm, ours]

@@ -2,7 +2,7 @@
 # snakemake --cores all --configfile config/nih-quick.yaml config/variants/nih-splits.yaml
 name: nih-splits
 age_study:
-  split_seeds: [0, 1, 2, 3, 4]
+  split_seeds: [5, 6, 7, 8, 9]
   gammas: [0]
   methods: [erm, slope, ours]
   seeds: [0]

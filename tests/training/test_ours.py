@@ -5,7 +5,9 @@ import statsmodels.api as sm
 from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 
+from cxrfair import separation
 from cxrfair.training.methods.ours import Sample, decorrelate
+from cxrfair.training.methods.refit import PRIOR_VARIANCES, ridge_path
 
 SHORTCUT = np.array([1.5, 1.0, 0, 0])
 
@@ -62,3 +64,43 @@ def test_equal_ages_and_one_class_in_validation_give_finite_weights():
     validation = Sample(training.features[:1], training.labels[:1], training.table[:1])
     weight, bias = decorrelate(SHORTCUT, 0, training, validation)
     assert np.isfinite([*weight, bias]).all()
+
+
+def test_the_ridge_path_ends_at_statsmodels_fit():
+    rows = sample(0, n=400)
+    design = np.column_stack([rows.features[:, :3], np.ones(400), (rows.age - 55) / 10])
+    logits = rows.features @ SHORTCUT / 2
+    *_, found = ridge_path(design, rows.labels, logits)
+    penalty = np.array([*[3 / PRIOR_VARIANCES[-1]] * 3, 1, 1])
+    model = sm.GLM(rows.labels, design, sm.families.Binomial(), offset=logits)
+    expected = model.fit_regularized(alpha=penalty / 400, L1_wt=0).params
+    assert found == pytest.approx(expected, abs=2e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_features_that_only_recognise_patients_cost_little_auc(seed):
+    """Few patients with many like images each, and a wide embedding, as in a small real sample."""
+
+    def patients(seed, n):
+        rows, rng = sample(seed, n, prevalence_slope=0), np.random.default_rng([1, seed])
+        features = np.column_stack([rows.features, rng.normal(size=(n, 200))])
+        each = np.repeat(np.arange(n), 8)
+        table = pd.DataFrame({"age": rows.age[each], "patient_id": each})
+        return Sample(features[each], rows.labels[each], table)
+
+    fair, test = np.r_[1.5, np.zeros(203)], patients(99, 2000)
+    weight, _ = decorrelate(fair, 0, patients(seed, 300), patients(10 + seed, 40))
+    before, after = (roc_auc_score(test.labels, test.features @ each) for each in (fair, weight))
+    assert after > before - 0.02
+
+
+def test_logits_that_grow_more_extreme_with_age_do_not_hide_a_trend():
+    def skewed(seed):
+        rows = sample(seed, prevalence_slope=0)
+        rows.features[:, 0] -= (rows.features[:, 0] < -1.5) * (rows.age - 20) / 8
+        return rows
+
+    test = skewed(99)
+    weight, bias = decorrelate(SHORTCUT, 0, skewed(0), skewed(1))
+    scores = test.features @ weight + bias
+    assert separation(scores > np.median(scores), test.labels, test.age).delta_sep10 < 0.05

@@ -10,12 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import torch
+from scipy.optimize import brentq
+from scipy.special import expit
 
-from cxrfair.training.batches import Images, probabilities
+from cxrfair.training.batches import Images
+from cxrfair.training.methods.refit import refit
 from cxrfair.training.methods.slope import SlopePenalty
 from cxrfair.training.network import Network
-
-_NEWTON_STEPS = 8
 
 
 class Decorrelated(SlopePenalty):
@@ -56,53 +57,76 @@ class Sample:
 
     @property
     def years(self) -> np.ndarray:
-        return self.within_label(self.table["age"].to_numpy())
+        return self.within_label(self.age)
+
+    @property
+    def age(self) -> np.ndarray:
+        return self.table["age"].to_numpy(float)
+
+    @property
+    def patients(self) -> np.ndarray:
+        return pd.factorize(self.table["patient_id"])[0]
 
     def slope(self, weight: np.ndarray) -> tuple[float, float]:
         """The logits' slope on age within labels, and its variance over patients."""
         years, logits = self.years, self.within_label(self.features @ weight)
         spread = years @ years or np.inf
         slope = years @ logits / spread
-        patients = pd.factorize(self.table["patient_id"])[0]
-        errors = np.bincount(patients, years * (logits - slope * years))
+        errors = np.bincount(self.patients, years * (logits - slope * years))
         return float(slope), float(errors @ errors / spread**2)
 
 
 def decorrelate(
     weight: np.ndarray, bias: float, training: Sample, validation: Sample
 ) -> tuple[np.ndarray, float]:
-    """A last layer whose logits do not trend with age among images of the same label."""
+    """A last layer whose decisions do not trend with age among images of the same label."""
     mean, spread = training.features.mean(0), training.features.std(0)
     scale = np.where(spread > 1e-6 * spread.max(), spread, np.inf)
-    standardised = (training.features - mean) / scale
-    change, shift = _refit(standardised, training, training.features @ weight + bias)
+    standardised, logits = (training.features - mean) / scale, training.features @ weight + bias
+    change, shift = refit(standardised, training.labels, logits, training.age, training.patients)
     refitted = weight + change / scale
 
     # The features' own estimate of age. Taking a multiple of it away needs no age at test time.
     centred, ridge = training.within_label(standardised), len(weight) * np.eye(len(weight))
     age_estimate = np.linalg.solve(centred.T @ centred + ridge, centred.T @ training.years) / scale
-    trust = _trust_in_training(refitted, training, validation)
-    trend = trust * training.years @ training.features + validation.years @ validation.features
-    multiple = trend @ refitted / (trend @ age_estimate) if trend @ age_estimate > 0 else 0
+    multiple = _levelling_multiple(refitted, age_estimate, training, validation)
     corrected = refitted - multiple * age_estimate
     return corrected, float(bias + shift - mean @ (corrected - weight))
 
 
-def _refit(
-    standardised: np.ndarray, training: Sample, logits: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """A ridge-penalised change to the logits, fitted beside age so that it has no use for age."""
-    count, age = standardised.shape[1], training.table["age"].to_numpy()
-    design = np.column_stack([standardised, np.ones(len(logits)), (age - age.mean()) / 10])
-    # As for the linear head: a prior under which the change has variance 2.
-    penalty = np.diag([*[count / 2] * count, 1, 1])
-    change = np.zeros(count + 2)
-    for _ in range(_NEWTON_STEPS):
-        chance = probabilities(logits + design @ change)
-        curvature = design.T @ (design * (chance * (1 - chance))[:, None]) + penalty
-        step = np.linalg.solve(curvature, design.T @ (chance - training.labels) + penalty @ change)
-        change -= step / max(1, np.sqrt(np.mean((design @ step) ** 2)))  # Never far at once.
-    return change[:count], float(change[count])
+def _levelling_multiple(
+    weight: np.ndarray, age_estimate: np.ndarray, training: Sample, validation: Sample
+) -> float:
+    """How much of the age estimate to take away for the two labels' slopes to sum to zero.
+
+    The slopes are those of a soft decision midway between the labels. Logits far from there change
+    no decision, and can hide a trend by growing more extreme with age.
+    """
+    both = (training, validation)
+    logits, estimates = (
+        np.concatenate([each.features @ layer for each in both]) for layer in (weight, age_estimate)
+    )
+    labels = np.concatenate([each.labels for each in both])
+    age = np.concatenate([each.age for each in both])
+    trust = np.ones(len(labels))
+    trust[: len(training.labels)] = _trust_in_training(weight, training, validation)
+
+    to_slope, to_middle = np.zeros((2, len(labels)))
+    for label in np.unique(labels):
+        rows = labels == label
+        share = trust[rows] / trust[rows].sum()
+        years = age[rows] - share @ age[rows]
+        to_middle[rows] = share / 2
+        if np.ptp(age[rows]):
+            to_slope[rows] = share * years / (share @ years**2)
+
+    def slope(multiple: float) -> float:
+        scores = logits - multiple * estimates
+        return float(to_slope @ expit(scores - to_middle @ scores))
+
+    # No trend is larger than the logits themselves. Features that know no age leave no root.
+    limit = 2 * logits.std() / (estimates.std() or np.inf)
+    return brentq(slope, -limit, limit) if slope(-limit) > 0 > slope(limit) else 0.0
 
 
 def _trust_in_training(weight: np.ndarray, training: Sample, validation: Sample) -> float:

@@ -1,0 +1,53 @@
+"""Refitting a last layer beside age, as far as patients that the refit has not seen bear out."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+from scipy.special import expit
+
+# How much the change to the logits is expected to vary, from hardly at all to as much as they do.
+PRIOR_VARIANCES = (1 / 128, 1 / 32, 1 / 8, 1 / 2, 2, 8)
+_FOLDS = 3
+_STEPS_PER_VARIANCE = 2
+
+
+def refit(
+    standardised: np.ndarray,
+    labels: np.ndarray,
+    logits: np.ndarray,
+    age: np.ndarray,
+    patients: np.ndarray,
+) -> tuple[np.ndarray, float]:
+    """A ridge-penalised change to the weights and the bias. `patients` are numbered from 0.
+
+    Age is an input of the fit that is then dropped, so the change gains nothing by guessing it.
+    Folds hold whole patients, since features that recognise a patient would pass for signs.
+    """
+    columns = [standardised, np.ones(len(logits)), (age - age.mean()) / 10]
+    design = np.column_stack(columns).astype(np.float32)
+    losses = np.zeros(len(PRIOR_VARIANCES))
+    for fold in range(_FOLDS):
+        out = patients % _FOLDS == fold
+        changes = np.column_stack(list(ridge_path(design[~out], labels[~out], logits[~out])))
+        scores = logits[out, None] + design[out] @ changes
+        losses += np.logaddexp(0, scores * (1 - 2 * labels[out, None])).sum(0)
+    change = next(islice(ridge_path(design, labels, logits), int(losses.argmin()), None))
+    return change[:-2].astype(float), float(change[-2])
+
+
+def ridge_path(design: np.ndarray, labels: np.ndarray, logits: np.ndarray) -> Iterator[np.ndarray]:
+    """The logistic fit under each prior variance, by Newton's method from the fit before."""
+    count = design.shape[1] - 2
+    change = np.zeros(count + 2, design.dtype)
+    for variance in PRIOR_VARIANCES:
+        penalty = np.array([*[count / variance] * count, 1, 1])
+        for _ in range(_STEPS_PER_VARIANCE):
+            chance = expit(logits + design @ change).astype(design.dtype)
+            weighted = design * np.sqrt(chance * (1 - chance))[:, None]
+            gradient = design.T @ (chance - labels).astype(design.dtype) + penalty * change
+            step = np.linalg.solve(weighted.T @ weighted + np.diag(penalty), gradient)
+            step = step.astype(design.dtype)
+            size = np.linalg.norm(design @ step) / max(len(design), 1) ** 0.5
+            change = change - step / max(1, float(size))  # Never far at once.
+        yield change
