@@ -6,6 +6,7 @@ from imblearn.ensemble import BalancedRandomForestClassifier
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -15,6 +16,7 @@ from xgboost import XGBClassifier
 
 from cxrfair import plugins
 from cxrfair.config.heads import CLASSIFIERS, resolve_head
+from cxrfair.config.methods import Component
 from cxrfair.heads.reduction import fit_reduction
 
 RNG = np.random.default_rng(0)
@@ -42,6 +44,13 @@ LIBRARIES = {
     "neural_network": MLPClassifier(early_stopping=True, random_state=3),
     "knn": KNeighborsClassifier(50),
 }
+TREES = ["decision_tree", "random_forest", "balanced_forest"]
+
+
+def binned(features):
+    """How many of the training features' 64 quantiles lie below each value."""
+    edges = np.sort(FEATURES, axis=0)[[600 * k // 64 - 1 for k in range(1, 65)]]
+    return (features[:, None] > edges).sum(1)
 
 
 def fitted(name, labels=LABELS, weights=None):
@@ -53,9 +62,8 @@ def fitted(name, labels=LABELS, weights=None):
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_scores_equal_the_librarys(name):
     weights = {} if name == "knn" else {"sample_weight": np.ones(600)}
-    expected = [
-        LIBRARIES[name].fit(FEATURES, y, **weights).predict_proba(NEW)[:, 1] for y in LABELS.T
-    ]
+    known, new = map(binned, (FEATURES, NEW)) if name in TREES else (FEATURES, NEW)
+    expected = [LIBRARIES[name].fit(known, y, **weights).predict_proba(new)[:, 1] for y in LABELS.T]
     np.testing.assert_allclose(fitted(name).scores(NEW), np.transpose(expected), atol=1e-4)
 
 
@@ -70,10 +78,30 @@ def test_a_finding_with_one_class_scores_that_class(name):
     assert (fitted(name, np.zeros((600, 1), np.float32)).scores(NEW) == 0).all()
 
 
+def test_binning_costs_a_forest_no_auc():
+    truth = NEW[:, 0] + np.random.default_rng(1).normal(size=600) > 0.5
+    exact = RandomForestClassifier(**FOREST).fit(FEATURES, LABELS[:, 0]).predict_proba(NEW)[:, 1]
+    found = fitted("random_forest").scores(NEW)[:, 0]
+    assert roc_auc_score(truth, found) == pytest.approx(roc_auc_score(truth, exact), abs=0.01)
+
+
+def test_a_tree_stored_by_version_0_1_still_scores():
+    reference = CLASSIFIERS["decision_tree"].reference
+    tree = plugins.create(Component(reference=reference, settings={"min_samples_leaf": 50}), 0, 1)
+    tree.arrays = {
+        "000.sizes": np.array([3]),
+        "000.children": np.array([[1, 2], [-1, -1], [-1, -1]], np.int32),
+        "000.feature": np.array([1, -2, -2], np.int32),
+        "000.threshold": np.array([0.3, -2, -2]),
+        "000.value": np.array([0.5, 0.25, 0.75], np.float32),
+    }
+    np.testing.assert_array_equal(tree.scores(NEW)[:, 0], np.where(NEW[:, 1] > 0.3, 0.75, 0.25))
+
+
 def test_a_trees_parameters_are_its_nodes():
     tree = LIBRARIES["decision_tree"]
     assert fitted("decision_tree").parameters() == sum(
-        tree.fit(FEATURES, y).tree_.node_count for y in LABELS.T
+        tree.fit(binned(FEATURES), y).tree_.node_count for y in LABELS.T
     )
 
 

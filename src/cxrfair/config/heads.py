@@ -74,6 +74,8 @@ class TreeSettings(Settings):
 
     min_samples_leaf: int = Field(default=50, ge=1)
     """Fewest images in a leaf. With 1, every score is 0 or 1."""
+    max_bin: int = Field(default=64, ge=2)
+    """Splits fall on this many quantiles of each feature. More is slower."""
 
 
 class ForestSettings(Settings):
@@ -83,6 +85,8 @@ class ForestSettings(Settings):
     """Trees per finding."""
     min_samples_leaf: int = Field(default=10, ge=1)
     """Fewest images in a leaf."""
+    max_bin: int = Field(default=64, ge=2)
+    """Splits fall on this many quantiles of each feature. More is slower."""
 
 
 class NeuralSettings(Settings):

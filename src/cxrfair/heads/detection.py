@@ -23,6 +23,8 @@ from cxrfair.model_folder import read_arrays, read_info
 INFLUENTIAL_DIMENSIONS = 5
 # Exact tree SHAP is slow, and this many images per group pin a correlation to within 0.06.
 _SHAP_IMAGES_PER_GROUP = 250
+# These trees only show how a dimension is used, and see all of a wide embedding.
+_SHAP_TRAINING_IMAGES = 30_000
 
 
 def detect(
@@ -109,6 +111,8 @@ def compare_attributions(
     }
     explained = np.unique(np.concatenate([[0], *samples.values()]))
 
+    drawn = np.random.default_rng(0).permutation(len(training))[:_SHAP_TRAINING_IMAGES]
+    training = training.subset(np.sort(drawn))
     trees = BoostedTrees(0, threads, **XGBoostSettings().model_dump())
     trees.fit(training.features, training.labels, np.ones(len(training)))
     booster = trees.booster(trees.per_finding()[0])
