@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from matplotlib.lines import Line2D
 
@@ -93,11 +94,12 @@ def draw_frontier(runs: pd.DataFrame, paths: list[Path]) -> None:
         _COMPARED,
     )
     labels = dict(zip(runs["sweep"], runs["label"], strict=True))
+    values = means.groupby("sweep")["value"].unique().map(list)
     colours = style.colours(labels, METHOD_COLOURS)
     markers = dict(zip(labels, style.MARKERS * len(labels), strict=False))
     note = (
         f"Test means ± standard error over {several(means['runs'].max(), 'run')}. A line joins "
-        "the values of a method's swept setting. Upper left is better."
+        "a method's swept values, whose markers grow in the legend's order. Upper left is better."
     )
     # One collapsed run would squash all the others into a line.
     lowest = means.groupby(TASK)["auc"].transform("max") - _AUC_RANGE
@@ -113,33 +115,27 @@ def draw_frontier(runs: pd.DataFrame, paths: list[Path]) -> None:
                 x, y, x_error, y_error = (
                     100 * points[k] for k in [*_COMPARED, "delta_sep10_se", "auc_se"]
                 )
-                axes.errorbar(
-                    x,
-                    y,
-                    y_error,
-                    x_error,
-                    color=colours[sweep],
-                    marker=markers[sweep],
-                    ms=4,
-                    lw=1,
-                    elinewidth=0.4,
-                )
-                for text, place in zip(points["value"], zip(x, y, strict=True), strict=True):
-                    axes.annotate(
-                        text,
-                        place,
-                        (3, 3),
-                        textcoords="offset points",
-                        size=5.5,
-                        color=colours[sweep],
-                    )
+                colour = colours[sweep]
+                axes.errorbar(x, y, y_error, x_error, color=colour, lw=1, elinewidth=0.4)
+                sizes = points["value"].map(_marker_areas(values[sweep]))
+                axes.scatter(x, y, sizes, color=colour, marker=markers[sweep], lw=0, zorder=3)
             axes.set_xlim(0, 115 * means["delta_sep10"].fillna(0.01).max())
             axes.set_ylabel("AUC (%)")
             axes.label_outer()
         handles = [
-            Line2D([], [], color=colours[k], marker=markers[k], label=v) for k, v in labels.items()
+            Line2D([], [], color=colours[k], marker=markers[k], label=_listed(label, values[k]))
+            for k, label in labels.items()
         ]
-        figure.legend(handles=handles, loc="outside upper center", ncols=4)
+        figure.legend(handles=handles, loc="outside upper center", ncols=3)
+
+
+def _marker_areas(values: list[str]) -> dict[str, float]:
+    areas = np.linspace(12, 54, len(values)) if len(values) > 1 else [36]
+    return dict(zip(values, areas, strict=True))
+
+
+def _listed(label: str, values: list[str]) -> str:
+    return f"{label}: {', '.join(values)}" if any(values) else label
 
 
 def _short(value: float | None) -> str:
