@@ -75,13 +75,13 @@ def plain(files: Prepared) -> tuple[float, float]:
     return epoch / STEPS, peak_gb()
 
 
-def ours(files: Prepared, precision: str, profile: bool) -> dict:
+def ours(files: Prepared, precision: str, compiled: bool, profile: bool) -> dict:
     table = read_frame(files.splits).head(STEPS * BATCH + 1)
     table = table.assign(split=["validation"] + ["train"] * (len(table) - 1), affinity=1.0)
     settings = TrainingSettings(
         network=NetworkSettings(pretrained=False), keep="last", precision=precision
     )
-    erm, compute = resolve("erm", {}, AGE_METHODS)[0], ComputeSettings()
+    erm, compute = resolve("erm", {}, AGE_METHODS)[0], ComputeSettings(compile=compiled)
     with claim_device(compute, precision) as device:
         images = open_images(table, [TARGET], files.index)
         trainer = Run(images, files.index, None, settings, erm, 0, device, compute, "").trainer()
@@ -121,9 +121,8 @@ def measure(profile: bool = False) -> list[Result]:
         dataset = PhantomSettings(patients=int(np.ceil(0.6 * STEPS * BATCH)) + 30, image_size=256)
         files = prepare(Path(folder), dataset, 224, TARGET, SplitSettings(validation_fraction=0.3))
         step, memory = in_own_process(plain, files)
-        runs = [
-            in_own_process(ours, files, precision, profile) for precision in ("auto", "float32")
-        ]
+        variants = [("auto", False), ("float32", False), *[("auto", True)] * ON_GPU]
+        runs = [in_own_process(ours, files, *variant, profile) for variant in variants]
     results = [
         Result(
             f"Training ({run['device']})",
@@ -134,11 +133,10 @@ def measure(profile: bool = False) -> list[Result]:
         for run in runs
     ]
     best = runs[0]
-    if ON_GPU:
-        rates = (f"{BATCH / best[each]:.0f} images/s" for each in ("resident", "step"))
-        results.append(
-            Result("Against one resident batch", *rates, f"{best['resident'] / best['step']:.0%}")
-        )
+    for run in runs * ON_GPU:
+        rates = (f"{BATCH / run[each]:.0f} images/s" for each in ("resident", "step"))
+        stage = f"Against one resident batch ({run['device']})"
+        results.append(Result(stage, *rates, f"{run['resident'] / run['step']:.0%}"))
     cost = f"{1e3 * best['step']:.0f} ms for ERM", f"{1e3 * best['penalty']:.2f} ms more"
     return [
         *results,

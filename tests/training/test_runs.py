@@ -2,6 +2,7 @@
 
 import errno
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -82,6 +83,17 @@ def test_test_labels_change_no_model_or_threshold(study, tmp_path, run):
     second = getattr(study, job)(tmp_path / "second", name, splits=splits, **warmup, **extra)
     assert weights_of(first) == weights_of(second)
     assert read_info(first / "model") == read_info(second / "model")
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a compiler on a CPU")
+def test_a_compiled_training_has_the_plain_ones_losses(study, tmp_path):
+    runs = [
+        study.train(tmp_path / str(on), "slope", compute=updated(CPU, {"compile": on}))
+        for on in (False, True)
+    ]
+    plain, compiled = (pd.read_csv(each / "history.csv")["loss"] for each in runs)
+    np.testing.assert_allclose(compiled, plain, rtol=0.02)
+    assert "compiled" in read_info(runs[1] / "model").details["device"]
 
 
 def test_seeds_and_methods_give_different_models(study, tmp_path):

@@ -95,6 +95,8 @@ class ComputeSettings(Settings):
     """Cores for each job that trains, embeds or packs. Small networks run best on one each."""
     jobs_per_gpu: int = Field(default=1, ge=1)
     """On one machine, how many jobs share each GPU. A large card has room for several."""
+    compile: bool = False
+    """Train through `torch.compile`, with CUDA graphs on a GPU. Not yet tried on one."""
     checkpoint_seconds: float = Field(default=60, ge=0)
     """Time between the checkpoints that an interrupted training resumes from."""
     stage_dir: str | None = None

@@ -22,6 +22,10 @@ def streamline(backbone: nn.Module) -> None:
 
 
 class _Transition(DenseTransition):
+    conv: nn.Module
+    norm: nn.Module
+    pool: nn.Module
+
     def forward(self, features: Tensor) -> Tensor:
         # Averaging commutes with a 1 × 1 convolution, which then has a quarter of the pixels.
         return self.conv(self.pool(self.norm(features)))
@@ -34,7 +38,8 @@ class _Block(DenseBlock):
     """
 
     def forward(self, first: Tensor) -> Tensor:
-        if first.device.type != "cpu" or not all(each.training for each in self.modules()):
+        on_plain_cpu = first.is_cpu and not torch.compiler.is_compiling()
+        if not (on_plain_cpu and all(each.training for each in self.modules())):
             return super().forward(first)
         layers: list[Any] = list(self.values())
         (count, _, height, width), channels = first.shape, layers[-1].conv1.in_channels
@@ -44,7 +49,7 @@ class _Block(DenseBlock):
         for layer in layers:
             norm, added = layer.norm1, moments.new_zeros(2, features[-1].shape[1])
             newest = functional.batch_norm(
-                features[-1], *added, training=True, momentum=1, eps=norm.eps
+                features[-1], added[0], added[1], training=True, momentum=1, eps=norm.eps
             )
             moments = torch.cat([moments, added], 1)
             norm.running_mean.lerp_(moments[0], norm.momentum)

@@ -25,6 +25,7 @@ class Device:
 
     where: torch.device
     dtype: torch.dtype
+    compiles: bool = False
 
     def autocast(self) -> torch.autocast:
         reduced = self.dtype != torch.float32
@@ -40,7 +41,7 @@ class Device:
     def __str__(self) -> str:
         on_cuda = self.where.type == "cuda"
         name = torch.cuda.get_device_name(self.where) if on_cuda else self.where.type.upper()
-        return f"{name}, {str(self.dtype).removeprefix('torch.')}"
+        return f"{name}, {str(self.dtype).removeprefix('torch.')}{', compiled' * self.compiles}"
 
 
 @contextmanager
@@ -64,7 +65,8 @@ def claim_device(compute: ComputeSettings, precision: str = "auto") -> Iterator[
             torch.backends.cudnn.benchmark = True
         elif kind == "cpu":
             _keep_freed_memory()
-        yield Device(where, fastest_dtype(where) if precision == "auto" else torch.float32)
+        dtype = fastest_dtype(where) if precision == "auto" else torch.float32
+        yield Device(where, dtype, compute.compile)
 
 
 @contextmanager

@@ -57,6 +57,12 @@ class Trainer:
         self.optimiser = torch.optim.Adam(parameters, settings.learning_rate, fused=True)
         self.scaler = torch.GradScaler(device.where.type, enabled=device.dtype == torch.float16)
         self.progress = Progress()
+        # Only training is compiled: its batches all have one shape.
+        self._forward = (
+            torch.compile(network, mode="reduce-overhead", dynamic=False)
+            if device.compiles
+            else network
+        )
         self._labels = torch.tensor(training.labels, device=device.where)
         self._z = torch.tensor(training.table["z"].to_numpy(np.float32), device=device.where)
         self._clock = time.monotonic()
@@ -143,7 +149,7 @@ class Trainer:
 
     def _step(self, images: Tensor, index: Tensor, done: float) -> None:
         with self.device.autocast():
-            logits, features = self.network(images)
+            logits, features = self._forward(images)
         batch = Batch(index, logits, features, self._labels[index], self._z[index], done)
         loss = self.method.loss(batch)
         self.scaler.scale(loss).backward()
