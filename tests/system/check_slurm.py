@@ -1,5 +1,6 @@
 """`make check-slurm`: the profile on a real Slurm, with conda and a job that is killed.
 
+That job trains the tutorial's method, on the data of its reader, and its head is fitted too.
 The config is edited before the retry, which has to keep the settings that the run started with.
 
 The temporary folder must be shared with the compute nodes: set TMPDIR if /tmp is not.
@@ -10,15 +11,24 @@ import subprocess
 import time
 
 import pandas as pd
+import yaml
 
 from tests.projects import Project
+from tests.tutorial import save_examples, write_registry
 
-# Long enough for the training to be caught in the middle.
-CHANGES = {
-    "age_study": {"method_settings": {"slope": {"training": {"epochs": 150}}}},
-    "compute": {"device": "cpu", "checkpoint_seconds": 1},
-}
-RUN = "age/site_a-pleural_effusion/split0/gamma4/methods/slope/seed0"
+RUN = "age/registry-edema/split0/gamma4/methods/rare_ages/seed0"
+
+
+def tutorial(project, **compute):
+    """The tutorial's config, with a training long enough to be caught in the middle."""
+    save_examples(project.root)
+    write_registry(project.root)
+    config = yaml.safe_load((project.root / "mine.yaml").read_text())
+    config["age_study"]["method_settings"]["rare_ages"]["training"] = {"epochs": 400}
+    return config | {
+        "name": "test",
+        "compute": {"device": "cpu", "checkpoint_seconds": 1, **compute},
+    }
 
 
 def test_a_killed_job_is_retried_and_resumes(tmp_path, use_conda, request):
@@ -30,7 +40,7 @@ def test_a_killed_job_is_retried_and_resumes(tmp_path, use_conda, request):
         "--seconds-between-status-checks",
         "2",
     ]
-    staged = CHANGES | {"compute": CHANGES["compute"] | {"stage_dir": str(tmp_path / "node")}}
+    staged = tutorial(project, stage_dir=str(tmp_path / "node"))
     output = tmp_path / "output.txt"
     snakemake = subprocess.Popen(
         project.command(*options, changes=staged),
@@ -42,9 +52,9 @@ def test_a_killed_job_is_retried_and_resumes(tmp_path, use_conda, request):
     while not (project.results / RUN / "resume.pt").exists():
         assert snakemake.poll() is None, output.read_text()[-4000:]
         time.sleep(0.1)
-    (log,) = project.root.glob(".snakemake/slurm_logs/rule_age_train/*_slope_0/*.log")
-    edited = {"slope": {"strength": 9, "training": {"epochs": 150}}}
-    project.command(changes=staged | {"age_study": {"method_settings": edited}})  # Must not count.
+    (log,) = project.root.glob(".snakemake/slurm_logs/rule_age_train/*_rare_ages_0/*.log")
+    staged["age_study"]["method_settings"]["rare_ages"]["power"] = 1
+    project.command(changes=staged)  # Must not count.
     subprocess.run(["scancel", "--signal", "KILL", log.stem], check=True)
 
     assert snakemake.wait() == 0, output.read_text()[-4000:]
@@ -52,10 +62,10 @@ def test_a_killed_job_is_retried_and_resumes(tmp_path, use_conda, request):
     assert re.search(
         r"resuming after \d+ epochs", (project.results / RUN / "train.log").read_text()
     )
-    assert (project.results / "report.html").exists()
+    assert "Rare ages + Nearest mean" in (project.results / "report.html").read_text()
     assert list((tmp_path / "node").glob("*/*"))
 
     predictions = f"results/test/{RUN}/predictions.parquet"
-    local.run(*use_conda, "--", predictions, changes=CHANGES)
+    local.run(*use_conda, "--", predictions, changes=tutorial(local))
     resumed, uninterrupted = (pd.read_parquet(each.root / predictions) for each in (project, local))
     pd.testing.assert_frame_equal(resumed, uninterrupted, check_exact=True)

@@ -4,33 +4,19 @@ import re
 import subprocess
 import sys
 
-import pandas as pd
 import pytest
 
-from cxrfair.workflow.location import PIPELINE
-from tests import trees
-
-PAGE = (PIPELINE / "docs/extending.md").read_text()
+from tests.tutorial import PAGE, save_examples, write_registry
 
 
 @pytest.fixture
 def folder(tmp_path):
-    for text, name in re.findall(r"```\w+\n(# (\w+\.\w+)\n.*?)```", PAGE, re.DOTALL):
-        assert len(text.splitlines()) < 40
-        (tmp_path / name).write_text(text)
+    save_examples(tmp_path)
     return tmp_path
 
 
 def test_a_users_method_head_and_reader_reach_the_tables(folder):
-    root = folder / "data/registry"
-    truth = trees.hospital(root, patients=150)
-    registry = {
-        "file": [str(path.relative_to(root)) for path in truth["path"]],
-        "patient": truth["patient_id"],
-    }
-    pd.DataFrame(registry).assign(age=truth["age"], edema=truth["Edema_label"]).to_json(
-        root / "registry.json"
-    )
+    root, truth = folder / "data/registry", write_registry(folder)
 
     def run(*extra):
         (command,) = re.findall(r"^cxrfair (run .*)$", PAGE, re.MULTILINE)
