@@ -3,7 +3,7 @@
 name: frontier
 
 datasets:
-  large: {reader: phantom, site: a, patients: 20000, seed: 8}
+  large: {reader: phantom, site: a, patients: 20000, seed: 9}
 
 split:
   test_fraction: 0.755

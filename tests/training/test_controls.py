@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from cxrfair import separation
 from cxrfair.files import read_frame
@@ -49,3 +49,17 @@ def test_the_age_threshold_removes_the_validation_trend(tmp_path, test_slope, is
         test["f_score"] >= test.attrs["thresholds"]["f"], test["f_label"], test["age"]
     )
     assert (found.delta_sep10 < 0.03) == is_flat
+
+
+def test_the_age_threshold_leaves_fair_decisions_fair_as_confidence_grows_with_age(tmp_path):
+    table = read_frame(predictions(tmp_path / "a", 0, 0))
+    logits = 2 * (logit(table["f_score"]) - 0.75) * np.exp((table["age"] - 55) / 50)
+    labels = table["f_label"] == 1
+    table = table[
+        ~labels | (table.index % 4 == 0)
+    ]  # Rare, so that the labels' trends do not cancel.
+    scores = expit(logits[table.index]).to_numpy()[:, None]
+    write_predictions(table, scores, choose_thresholds(table, ["f"], scores), tmp_path / "a")
+    write_age_threshold(plain=tmp_path / "a", predictions=tmp_path / "b")
+    test = read_frame(tmp_path / "b").query("split == 'test'")
+    assert separation(test["f_score"] >= 0.5, test["f_label"], test["age"]).delta_sep10 < 0.06

@@ -1,7 +1,7 @@
 import numpy as np
-import pandas as pd
 import pytest
 import statsmodels.api as sm
+from scipy.special import expit
 from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 
@@ -22,19 +22,23 @@ def sample(seed, n=20_000, prevalence_slope=0.04, memorised=False):
     features[:, 1] += (age - 55) / 20
     if memorised:  # Each image gets its label's logit, whatever its age.
         features[:, 0] = (8 * (2 * labels - 1) - features[:, 1] + rng.normal(size=n)) / 1.5
-    return Sample(features, labels, pd.DataFrame({"age": age, "patient_id": np.arange(n) // 2}))
+    return Sample(features, labels, age, np.arange(n) // 2)
 
 
 def regression(rows, weight):
-    design = sm.add_constant(np.column_stack([rows.table["age"], rows.labels]))
-    clusters = {"groups": rows.table["patient_id"], "use_correction": False}
-    return sm.OLS(rows.features @ weight, design).fit(cov_type="cluster", cov_kwds=clusters)
+    design = sm.add_constant(np.column_stack([rows.age, rows.labels]))
+    return sm.OLS(rows.features @ weight, design).fit()
 
 
-def test_the_slope_and_its_variance_are_statsmodels():
+def test_the_soft_slope_and_its_variance_are_statsmodels():
     rows = sample(0, n=500)
-    fit = regression(rows, SHORTCUT)
-    assert rows.slope(SHORTCUT) == pytest.approx((fit.params[1], fit.bse[1] ** 2))
+    logits, y = rows.through(SHORTCUT), rows.labels
+    decisions = expit(logits - (logits[y == 0].mean() + logits[y == 1].mean()) / 2)
+    design = np.column_stack([y, 1 - y, y * rows.age, (1 - y) * rows.age])
+    clusters = {"groups": rows.patients, "use_correction": False}
+    fit = sm.OLS(decisions, design).fit(cov_type="cluster", cov_kwds=clusters)
+    mean = fit.t_test([0, 0, 0.5, 0.5])
+    assert rows.slope(SHORTCUT) == pytest.approx((mean.effect.item(), mean.sd.item() ** 2))
 
 
 @pytest.mark.parametrize("memorised", [False, True])
@@ -60,8 +64,10 @@ def test_a_fair_model_is_left_as_it_is():
 
 def test_equal_ages_and_one_class_in_validation_give_finite_weights():
     training = sample(0, n=200)
-    training.table["age"] = 50.0
-    validation = Sample(training.features[:1], training.labels[:1], training.table[:1])
+    training.age[:] = 50
+    validation = Sample(
+        training.features[:1], training.labels[:1], training.age[:1], np.zeros(1, int)
+    )
     weight, bias = decorrelate(SHORTCUT, 0, training, validation)
     assert np.isfinite([*weight, bias]).all()
 
@@ -85,8 +91,7 @@ def test_features_that_only_recognise_patients_cost_little_auc(seed):
         rows, rng = sample(seed, n, prevalence_slope=0), np.random.default_rng([1, seed])
         features = np.column_stack([rows.features, rng.normal(size=(n, 200))])
         each = np.repeat(np.arange(n), 8)
-        table = pd.DataFrame({"age": rows.age[each], "patient_id": each})
-        return Sample(features[each], rows.labels[each], table)
+        return Sample(features[each], rows.labels[each], rows.age[each], each)
 
     fair, test = np.r_[1.5, np.zeros(203)], patients(99, 2000)
     weight, _ = decorrelate(fair, 0, patients(seed, 300), patients(10 + seed, 40))
@@ -104,3 +109,23 @@ def test_logits_that_grow_more_extreme_with_age_do_not_hide_a_trend():
     weight, bias = decorrelate(SHORTCUT, 0, skewed(0), skewed(1))
     scores = test.features @ weight + bias
     assert separation(scores > np.median(scores), test.labels, test.age).delta_sep10 < 0.05
+
+
+@pytest.mark.parametrize("age_signal", [0.03, 1])
+def test_a_small_memorised_cohort_does_not_make_a_fair_model_unfair(age_signal):
+    def cohort(seed, n, margin=0):
+        rows = sample(seed, n, prevalence_slope=0)
+        rows.features[:, 0] += margin * (2 * rows.labels - 1)
+        rows.features[:, 1] -= (1 - age_signal) * (rows.age - 55) / 20
+        return rows
+
+    fair, test = np.array([1.5, 0, 0, 0]), cohort(99, 10_000)
+    found = []
+    for seed in range(20):
+        weight, _ = decorrelate(fair, 0, cohort(seed, 2000, margin=4), cohort(20 + seed, 200))
+        scores = test.through(weight)
+        unfair = separation(scores > np.median(scores), test.labels, test.age).delta_sep10
+        found.append((roc_auc_score(test.labels, scores), unfair))
+    auc, delta_sep10 = np.mean(found, axis=0)
+    assert auc > roc_auc_score(test.labels, test.through(fair)) - 0.01
+    assert delta_sep10 < 0.04

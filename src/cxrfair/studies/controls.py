@@ -9,6 +9,7 @@ from scipy.special import expit, logit
 from cxrfair.columns import VALIDATION, label_column, score_column
 from cxrfair.fairness.ranking import auc
 from cxrfair.fairness.separation import separation
+from cxrfair.fairness.trend import levelling_multiple, soft_slope
 from cxrfair.files import read_frame, write_frame
 from cxrfair.predictions import choose_thresholds, write_predictions
 
@@ -45,7 +46,7 @@ def _on_validation(scored: pd.DataFrame) -> tuple[float, float]:
 
 
 def write_age_threshold(*, plain: Path, predictions: Path) -> None:
-    """Let the threshold's logit rise with age as fast as the scores' do, within each label.
+    """Let the threshold's logit rise with age so fast that decisions no longer trend with it.
 
     That equals taking the trend out of the scores, so it is stored that way.
     """
@@ -53,7 +54,11 @@ def write_age_threshold(*, plain: Path, predictions: Path) -> None:
     (finding,) = scored.attrs["thresholds"]
     logits = logit(scored[score_column(finding)].clip(1e-15, 1 - 1e-15))
     rows = scored[scored["split"] == VALIDATION]
-    years = rows["age"] - rows.groupby(label_column(finding))["age"].transform("mean")
-    per_year = (years @ logits[rows.index]) / ((years @ years) or np.inf)
+    known, age = logits[rows.index].to_numpy(), rows["age"].to_numpy(float)
+    labels, patients = rows[label_column(finding)].to_numpy(), pd.factorize(rows["patient_id"])[0]
+    per_year = levelling_multiple(
+        lambda each: soft_slope(known - each * age, labels, age, patients)[0],
+        limit=2 * known.std() / (age.std() or np.inf),
+    )
     scores = expit(logits - per_year * (scored["age"] - rows["age"].mean())).to_numpy()[:, None]
     write_predictions(scored, scores, choose_thresholds(scored, [finding], scores), predictions)

@@ -4,19 +4,21 @@ A penalty only trades slope against loss, and sees it through small batches. The
 linear, so there the slope over all images can be set to zero exactly, with nothing to tune.
 """
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import torch
-from scipy.optimize import brentq
-from scipy.special import expit
 
+from cxrfair.fairness.trend import levelling_multiple, soft_slope
 from cxrfair.training.batches import Images
 from cxrfair.training.methods.refit import refit
 from cxrfair.training.methods.slope import SlopePenalty
 from cxrfair.training.network import Network
+
+log = logging.getLogger(__name__)
 
 
 class Decorrelated(SlopePenalty):
@@ -28,10 +30,7 @@ class Decorrelated(SlopePenalty):
         embed: Callable[[Images], np.ndarray],
     ) -> None:
         assert network.head
-        seen, held_out = (
-            Sample(embed(each).astype(float), each.labels[:, 0], each.table)
-            for each in (training, validation)
-        )
+        seen, held_out = (Sample.of(each, embed(each)) for each in (training, validation))
         weight, bias = (
             each.detach().cpu().numpy()[0] for each in (network.head.weight, network.head.bias)
         )
@@ -45,104 +44,89 @@ class Decorrelated(SlopePenalty):
 class Sample:
     features: np.ndarray
     labels: np.ndarray
-    table: pd.DataFrame
-    """With `age` and `patient_id`."""
+    age: np.ndarray
+    patients: np.ndarray
+    """Numbered from 0."""
+
+    @classmethod
+    def of(cls, images: Images, features: np.ndarray) -> "Sample":
+        patients = pd.factorize(images.table["patient_id"])[0]
+        return cls(features, images.labels[:, 0], images.table["age"].to_numpy(float), patients)
+
+    def through(self, weight: np.ndarray) -> np.ndarray:
+        """In the features' own type, so that they need no wider copy."""
+        return (self.features @ weight.astype(self.features.dtype)).astype(float)
 
     def within_label(self, values: np.ndarray) -> np.ndarray:
         """Each value less the mean of the images that share its label."""
-        centred = values.astype(float)
+        centred = values.copy()
         for label in np.unique(self.labels):
-            centred[self.labels == label] -= centred[self.labels == label].mean(0)
+            centred[self.labels == label] -= centred[self.labels == label].mean(0, dtype=float)
         return centred
 
-    @property
-    def years(self) -> np.ndarray:
-        return self.within_label(self.age)
-
-    @property
-    def age(self) -> np.ndarray:
-        return self.table["age"].to_numpy(float)
-
-    @property
-    def patients(self) -> np.ndarray:
-        return pd.factorize(self.table["patient_id"])[0]
-
     def slope(self, weight: np.ndarray) -> tuple[float, float]:
-        """The logits' slope on age within labels, and its variance over patients."""
-        years, logits = self.years, self.within_label(self.features @ weight)
-        spread = years @ years or np.inf
-        slope = years @ logits / spread
-        errors = np.bincount(self.patients, years * (logits - slope * years))
-        return float(slope), float(errors @ errors / spread**2)
+        return soft_slope(self.through(weight), self.labels, self.age, self.patients)
 
 
 def decorrelate(
     weight: np.ndarray, bias: float, training: Sample, validation: Sample
 ) -> tuple[np.ndarray, float]:
     """A last layer whose decisions do not trend with age among images of the same label."""
-    mean, spread = training.features.mean(0), training.features.std(0)
+    mean, spread = training.features.mean(0, dtype=float), training.features.std(0, dtype=float)
     scale = np.where(spread > 1e-6 * spread.max(), spread, np.inf)
-    standardised, logits = (training.features - mean) / scale, training.features @ weight + bias
+    standardised = (training.features - mean.astype(np.float32)) / scale.astype(np.float32)
+    logits = training.through(weight) + bias
     change, shift = refit(standardised, training.labels, logits, training.age, training.patients)
     refitted = weight + change / scale
 
     # The features' own estimate of age. Taking a multiple of it away needs no age at test time.
-    centred, ridge = training.within_label(standardised), len(weight) * np.eye(len(weight))
-    age_estimate = np.linalg.solve(centred.T @ centred + ridge, centred.T @ training.years) / scale
-    multiple = _levelling_multiple(refitted, age_estimate, training, validation)
-    corrected = refitted - multiple * age_estimate
+    centred, years = training.within_label(standardised), training.within_label(training.age)
+    ridge = len(weight) * np.eye(len(weight))
+    moments = centred.T @ centred + ridge, years.astype(centred.dtype) @ centred
+    age_estimate = np.linalg.solve(*moments) / scale
+    corrected = refitted - _multiple(refitted, age_estimate, training, validation) * age_estimate
     return corrected, float(bias + shift - mean @ (corrected - weight))
 
 
-def _levelling_multiple(
+def _multiple(
     weight: np.ndarray, age_estimate: np.ndarray, training: Sample, validation: Sample
 ) -> float:
-    """How much of the age estimate to take away for the two labels' slopes to sum to zero.
+    """How much of the age estimate to take away. Removing a chance trend would plant a real one."""
+    share = _share_of_training(weight, training, validation)
+    shares = np.array([share, 1 - share])
 
-    The slopes are those of a soft decision midway between the labels. Logits far from there change
-    no decision, and can hide a trend by growing more extreme with age.
-    """
-    both = (training, validation)
+    def pooled(multiple: float) -> tuple[float, float]:
+        layer = weight - multiple * age_estimate
+        slopes, variances = np.transpose([training.slope(layer), validation.slope(layer)])
+        return shares @ slopes, np.sqrt(shares**2 @ variances)
+
+    # No trend is larger than the logits' own spread, as images that were not memorised show it.
     logits, estimates = (
-        np.concatenate([each.features @ layer for each in both]) for layer in (weight, age_estimate)
+        validation.within_label(validation.through(each)) for each in (weight, age_estimate)
     )
-    labels = np.concatenate([each.labels for each in both])
-    age = np.concatenate([each.age for each in both])
-    trust = np.ones(len(labels))
-    trust[: len(training.labels)] = _trust_in_training(weight, training, validation)
-
-    to_slope, to_middle = np.zeros((2, len(labels)))
-    for label in np.unique(labels):
-        rows = labels == label
-        share = trust[rows] / trust[rows].sum()
-        years = age[rows] - share @ age[rows]
-        to_middle[rows] = share / 2
-        if np.ptp(age[rows]):
-            to_slope[rows] = share * years / (share @ years**2)
-
-    def slope(multiple: float) -> float:
-        scores = logits - multiple * estimates
-        return float(to_slope @ expit(scores - to_middle @ scores))
-
-    # No trend is larger than the logits themselves. Features that know no age leave no root.
-    limit = 2 * logits.std() / (estimates.std() or np.inf)
-    return brentq(slope, -limit, limit) if slope(-limit) > 0 > slope(limit) else 0.0
+    limit = logits.std() / (estimates.std() or np.inf)
+    slope, error = pooled(0)
+    is_clear = abs(slope) > 2 * error
+    multiple = levelling_multiple(lambda each: pooled(each)[0], limit) if is_clear else 0.0
+    log.info(
+        "soft slope %.2g ± %.2g a year, %.0f%% from training images; subtracting %.2g logits per "
+        "estimated year",
+        *(slope, error, 100 * share, multiple),
+    )
+    return multiple
 
 
-def _trust_in_training(weight: np.ndarray, training: Sample, validation: Sample) -> float:
-    """The weight of a training image against a validation image, from 0 to 1.
+def _share_of_training(weight: np.ndarray, training: Sample, validation: Sample) -> float:
+    """The weight of the training images' slope, beside the validation images'.
 
     Training images are many, but their slope fades as a network memorises them. Whatever part of
     the two slopes' difference exceeds three standard errors is taken as that bias. A false alarm
     is costly, as it leaves the estimate to the few validation images.
     """
-    (seen, seen_variance), (held_out, held_out_variance) = (
-        training.slope(weight),
-        validation.slope(weight),
-    )
+    seen, seen_variance = training.slope(weight)
+    held_out, held_out_variance = validation.slope(weight)
     squared_bias = (seen - held_out) ** 2 - 3**2 * (seen_variance + held_out_variance)
-    return (
-        seen_variance / (seen_variance + squared_bias)
-        if squared_bias > 0 and held_out_variance
-        else 1.0
-    )
+    is_biased = squared_bias > 0 and held_out_variance
+    trust = seen_variance / (seen_variance + squared_bias) if is_biased else 1.0
+    trusted = trust * len(training.labels)
+    return trusted / (trusted + len(validation.labels))

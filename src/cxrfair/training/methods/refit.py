@@ -24,8 +24,8 @@ def refit(
     Age is an input of the fit that is then dropped, so the change gains nothing by guessing it.
     Folds hold whole patients, since features that recognise a patient would pass for signs.
     """
-    columns = [standardised, np.ones(len(logits)), (age - age.mean()) / 10]
-    design = np.column_stack(columns).astype(np.float32)
+    columns = [standardised, np.ones((len(logits), 1)), (age[:, None] - age.mean()) / 10]
+    design = np.hstack(columns, dtype=np.float32)
     losses = np.zeros(len(PRIOR_VARIANCES))
     for fold in range(_FOLDS):
         out = patients % _FOLDS == fold
@@ -44,10 +44,13 @@ def ridge_path(design: np.ndarray, labels: np.ndarray, logits: np.ndarray) -> It
         penalty = np.array([*[count / variance] * count, 1, 1])
         for _ in range(_STEPS_PER_VARIANCE):
             chance = expit(logits + design @ change).astype(design.dtype)
-            weighted = design * np.sqrt(chance * (1 - chance))[:, None]
+            curvature = _gram(design * np.sqrt(chance * (1 - chance))[:, None])
             gradient = design.T @ (chance - labels).astype(design.dtype) + penalty * change
-            step = np.linalg.solve(weighted.T @ weighted + np.diag(penalty), gradient)
-            step = step.astype(design.dtype)
+            step = np.linalg.solve(curvature + np.diag(penalty), gradient).astype(design.dtype)
             size = np.linalg.norm(design @ step) / max(len(design), 1) ** 0.5
             change = change - step / max(1, float(size))  # Never far at once.
         yield change
+
+
+def _gram(rows: np.ndarray) -> np.ndarray:
+    return rows.T @ rows
