@@ -60,3 +60,9 @@ def test_numbers_come_back_exactly_with_either_decimal_mark():
     text = numbers.map(repr)
     assert values.parse_numbers(text).equals(numbers)
     assert values.parse_numbers(text.str.replace(".", ",")).equals(numbers)
+
+
+@pytest.mark.parametrize("blank", ["NA", "#N/A", "NULL", "unknown"])
+def test_a_spelt_out_blank_is_no_id(blank):
+    with pytest.raises(UserError, match="is not an id"):
+        values.parse_ids(pd.Series(["007", blank]))

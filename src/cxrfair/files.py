@@ -1,6 +1,7 @@
 """Stored files: written whole or not at all, and stamped with their format's version."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ import pandas as pd
 from cxrfair.errors import UserError
 
 FORMAT_VERSION = 1
+_FORMULA = r"^([=+\-@\t\r])"
 
 
 @contextmanager
@@ -67,5 +69,6 @@ def write_text(text: str, path: Path) -> None:
 
 def csv_text(frame: pd.DataFrame) -> str:
     """CSV in which text that a spreadsheet would run as a formula starts with an apostrophe."""
-    safe = frame.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
+    safe = frame.replace(_FORMULA, r"'\1", regex=True)
+    safe = safe.rename(columns=lambda name: re.sub(_FORMULA, r"'\1", str(name)))
     return safe.to_csv(index=False, lineterminator="\n")

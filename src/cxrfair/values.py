@@ -103,10 +103,16 @@ def refuse(cells: pd.Series, bad: pd.Series | np.ndarray, problem: str) -> NoRet
     )
 
 
+def is_blank(cells: pd.Series) -> pd.Series:
+    """Empty, or spelt as a program or a person spells that, such as R's `NA`."""
+    text = cells.astype("str").str.strip().str.lower()
+    return text.isna() | text.isin(_MISSING)
+
+
 def parse_ids(cells: pd.Series) -> pd.Series:
     """Identifiers as text. Leading zeros stay; the `.0` of a whole number saved as a float goes."""
     ids = cells.astype("str").str.strip().str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)
-    if (blank := ids.isna() | (ids == "")).any():
+    if (blank := is_blank(ids)).any():
         refuse(cells, blank, "is not an id. Fill it in, or delete the row.")
     if (rounded := ids.str.fullmatch(r"\d[.,]\d+[eE]\+\d+")).any():
         refuse(cells, rounded, "is an id that a spreadsheet rounded. Export the column as text.")

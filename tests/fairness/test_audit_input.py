@@ -155,3 +155,30 @@ def test_the_command_never_overwrites_its_input(cohort, tmp_path):
     cohort.to_csv(tmp_path / "metrics.csv")
     result = CliRunner().invoke(app, ["audit", f"{tmp_path}/metrics.csv", "--out", str(tmp_path)])
     assert "overwrite" in str(result.exception)
+
+
+@pytest.mark.parametrize("blank", ["NA", "#N/A", "NULL", " unknown"])
+def test_a_spelt_out_blank_is_neither_a_patient_nor_a_group(cohort, quick_audit, blank):
+    rows = cohort.astype({"patient_id": str}).assign(site=cohort.view.astype(str))
+    empty, spelt = (
+        rows.assign(**{k: rows[k].mask(rows.index < 500, value) for k in ("patient_id", "site")})
+        for value in (None, blank)
+    )
+    pd.testing.assert_frame_equal(*(quick_audit(e, attributes=["site"]) for e in (empty, spelt)))
+
+
+@pytest.mark.parametrize(
+    ("header", "asked"), [("Age", "Age"), ("patient_age", "age"), ("age", "AGE")]
+)
+def test_age_bands_are_found_in_any_spelling(cohort, quick_audit, header, asked):
+    bands = cohort.assign(age=np.where(cohort.age < 50, "18-49", "50+"))
+    found = quick_audit(bands.rename(columns={"age": header}), attributes=[asked])
+    pd.testing.assert_frame_equal(found, quick_audit(bands, attributes=["age"]))
+
+
+def test_a_built_in_column_is_audited_once(cohort, quick_audit):
+    renamed = cohort.rename(columns={"sex": "Gender"})
+    pd.testing.assert_frame_equal(
+        quick_audit(renamed, attributes=["gender"], adjust_for="gender"),
+        quick_audit(cohort, adjust_for="sex"),
+    )

@@ -11,6 +11,7 @@ from benchmarks.cohorts import THRESHOLD, simulate
 from cxrfair.cli import app
 from cxrfair.config.statistics import StatisticsSettings
 from cxrfair.fairness.audit import AuditSettings, run_audit
+from cxrfair.reporting.html.audit_report import audit_page
 from cxrfair.reporting.html.shareable import Shareable
 
 HOSTILE = "<script>$\\bad{$ 患者 \x1b</script>"
@@ -69,6 +70,18 @@ def test_small_cells_cannot_be_read_or_subtracted(biased):
     for group, metric in [("Rare", "tpr"), ("Rare", "prevalence"), ("all", "auprc_gap")]:
         assert np.isnan(stats.row("race", group, metric).value)
     assert stats.row("race", "all", "tpr_gap").value > 0
+
+
+@pytest.mark.parametrize(
+    ("column", "value"), [("split", "train"), ("label", np.nan), ("sex", np.nan), ("label", -1)]
+)
+def test_three_odd_rows_cannot_be_found_by_subtraction(column, value):
+    rows = simulate(np.random.default_rng(0), 2000).head(3994).assign(split="test")
+    rows.loc[:2, column] = value
+    audit = run_audit(rows, AuditSettings(threshold=THRESHOLD, draws=20, intersections=False))
+    flow = str([table.rows for table in audit_page(audit, "").sections[-1].blocks])
+    assert "about 3,990" in flow if column == "split" else "'3,990'" in flow
+    assert not ("3,994" in flow and "3,991" in flow)
 
 
 def test_a_large_fair_cohort_is_cleared_and_a_small_one_is_not(tmp_path):

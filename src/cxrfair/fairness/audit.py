@@ -98,6 +98,7 @@ def run_audit(predictions: pd.DataFrame | Path | str, settings: AuditSettings) -
     name, stored = source(table), _stored_notes(predictions)
     user = parse_table(table, settings.columns, settings.attributes, settings.adjust_for)
     del table  # Its text takes more memory than all that follows.
+    settings = settings.model_copy(update={"adjust_for": user.covariate})
     thresholds = {**stored.get("thresholds", {}), **_given_thresholds(user, settings)}
 
     result = Audit(settings, bool(stored.get("synthetic")), unpaired=user.unpaired)

@@ -39,6 +39,7 @@ class UserTable:
     """The columns that hold groups. A numeric `age` is not among them."""
     unpaired: list[str]
     """Label columns without a score column, and the reverse."""
+    covariate: str | None
 
 
 def parse_table(
@@ -50,6 +51,8 @@ def parse_table(
     """`columns` maps our names to the table's own, and `attributes` names further groupings."""
     table = _renamed(table, columns)
     findings, unpaired = _findings(table)
+    attributes = [_our_name(table, name) for name in attributes]
+    covariate = covariate and _our_name(table, covariate)
     if table.empty:
         raise UserError(f"{source(table)} has a header but no rows.")
     if len(attributes) > MAX_ATTRIBUTES:
@@ -61,13 +64,13 @@ def parse_table(
     parsers: dict[str, Callable[[pd.Series], pd.Series]] = {
         "patient_id": _patients,
         "split": _splits,
-        "age": values.parse_ages,
+        "age": _as_written if "age" in attributes else values.parse_ages,
         "sex": _sexes,
         "race": _races,
     }
     for name, parse in parsers.items():
         cells = optional_column(table, name, *SYNONYMS[name])
-        if cells is not None and name not in attributes:
+        if cells is not None:
             rows[name] = parse(cells).array
     for name in filter(None, [*attributes, covariate]):
         if name not in rows:
@@ -83,7 +86,16 @@ def parse_table(
                 f"{source(table)}: '{name}' has {count:,} values, and the limit is {MAX_GROUPS}. "
                 "Group them into fewer categories."
             )
-    return UserTable(rows.reset_index(drop=True), list(findings), grouping, unpaired)
+    return UserTable(rows.reset_index(drop=True), list(findings), grouping, unpaired, covariate)
+
+
+def _our_name(table: pd.DataFrame, name: str) -> str:
+    """Our name for a column that already has a role, such as `Gender`. Others keep their own."""
+    for ours in ("patient_id", "split", "age", "sex", "race"):
+        cells = optional_column(table, ours, *SYNONYMS[ours])
+        if cells is not None and name_key(name) in (name_key(ours), name_key(str(cells.name))):
+            return ours
+    return name
 
 
 def _renamed(table: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
@@ -130,7 +142,7 @@ def _findings(table: pd.DataFrame) -> tuple[dict[str, tuple[pd.Series, pd.Series
 
 def _patients(cells: pd.Series) -> pd.Series:
     """A number for each patient, so that no id goes any further. -1 where the id is blank."""
-    known = (cells.astype("str").str.strip().str.len() > 0).to_numpy()
+    known = ~values.is_blank(cells).to_numpy()
     numbers = np.full(len(cells), -1)
     numbers[known] = pd.factorize(values.parse_ids(cells[known]), sort=True)[0]
     return pd.Series(numbers)
@@ -159,6 +171,8 @@ def _scores(cells: pd.Series) -> pd.Series:
 def _as_written(cells: pd.Series) -> pd.Series:
     """Categories. Spellings that differ in case and spacing alone merge into the commonest."""
     text = cells.astype("str")
+    # "None" is a level of many attributes, such as insurance.
+    text = text.mask(values.is_blank(text) & (text.str.strip().str.lower() != "none"))
     spellings = text.value_counts().sort_index().sort_values(ascending=False, kind="stable").index
     tidy = {spelling: " ".join(normalize("NFC", spelling).split()) for spelling in spellings}
     commonest = {name.casefold(): name for name in reversed(tidy.values())}

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from math import isnan
 
+import pandas as pd
+
 from cxrfair.columns import TEST, TRAIN, VALIDATION
 from cxrfair.fairness.audit import Audit
 from cxrfair.fairness.cases import ADJUSTED, AGE_BAND, ALL, CROSSED
@@ -16,7 +18,7 @@ from cxrfair.reporting.html.numbers import listed, number
 from cxrfair.reporting.html.page import Block, Page, Section
 from cxrfair.reporting.html.results import group_results
 from cxrfair.reporting.html.shareable import ROUNDED, Shareable
-from cxrfair.reporting.typeset import Table, count
+from cxrfair.reporting.typeset import Table, count, counts
 
 # A threshold that flags less than this share of images, or clears less, is probably a mistake.
 ODD_SHARE = 0.005
@@ -83,7 +85,8 @@ def _flow(audit: Audit, findings: Sequence[Shareable]) -> list[Block]:
         "Validation rows, set aside": audit.splits[VALIDATION],
         "Test rows": audit.splits[TEST],
     }
-    rows = [[step, count(number)] for step, number in steps.items() if number]
+    steps = {step: number for step, number in steps.items() if number}
+    rows = [list(row) for row in zip(steps, counts(pd.Series(steps)), strict=True)]
     by_finding = []
     for stats in findings:
         threshold = stats.row(ALL, ALL, "threshold")

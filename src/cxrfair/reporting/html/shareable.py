@@ -33,7 +33,13 @@ class Shareable:
             if row.metric == "patients":
                 self._groups.setdefault(row.attribute, []).append(row.group)
         self.attributes = [name for name in self._groups if name != ALL]
-        self.rounded = any(0 < row.value < SMALL_CELL for row in rows if row.metric in COUNTS)
+        shown = [row.value for row in rows if row.metric in (*COUNTS, "unread", "uncertain")]
+        in_no_group = [
+            self._number(ALL, ALL, metric) - sum(self._number(name, g, metric) for g in groups)
+            for name, groups in self._groups.items()
+            for metric in COUNTS
+        ]
+        self.rounded = any(0 < number < SMALL_CELL for number in shown + in_no_group)
 
     @property
     def main_attributes(self) -> list[str]:
