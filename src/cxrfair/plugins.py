@@ -1,5 +1,6 @@
 """Load a class by name. Built-in methods, heads and readers load as a user's own do."""
 
+import ast
 import inspect
 import sys
 from importlib import import_module, util
@@ -30,6 +31,13 @@ def source_file(reference: str) -> Path:
     return path
 
 
+def parse(path: Path) -> ast.Module:
+    try:
+        return ast.parse(path.read_bytes(), str(path))
+    except SyntaxError as error:
+        raise UserError(f"{path}, line {error.lineno}, is not valid Python: {error.msg}.") from None
+
+
 def load(reference: str) -> Any:
     """The object that `package.module:Name` or `path/to/file.py:Name` names."""
     path = source_file(reference)
@@ -50,9 +58,14 @@ def load(reference: str) -> Any:
 
 def create(component: "Component", *arguments: Any) -> Any:
     """An instance of the component's class. Its settings become keyword arguments."""
+    return fitting_class(component, *arguments)(*arguments, **component.settings)
+
+
+def fitting_class(component: "Component", *arguments: Any) -> Any:
+    """The component's class, if it takes these arguments and its settings."""
     kind = load(component.reference)
     try:
         inspect.signature(kind).bind(*arguments, **component.settings)
     except TypeError as error:
         raise UserError(f"The settings for {component.reference} do not fit: {error}.") from None
-    return kind(*arguments, **component.settings)
+    return kind

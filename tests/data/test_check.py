@@ -75,3 +75,17 @@ def test_check_stops_at_a_broken_download(truth):
 def test_check_stops_where_the_run_would(truth, override, message):
     with pytest.raises(UserError, match=message):
         check(override)
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("class Mine(:", "line 1, is not valid Python"),
+        ("class Mien: ...", "Did you mean 'Mien'"),
+        ("class Mine:\n def __init__(self, training, count): ...", "do not fit.*'power'"),
+    ],
+)
+def test_check_loads_a_users_class(truth, source, message):
+    Path("own.py").write_text(source)
+    with pytest.raises(UserError, match=message):
+        check("age_study={method_settings: {own: {class: 'own.py:Mine', power: 2}}}")

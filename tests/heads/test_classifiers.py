@@ -17,6 +17,8 @@ from xgboost import XGBClassifier
 from cxrfair import plugins
 from cxrfair.config.heads import CLASSIFIERS, resolve_head
 from cxrfair.config.methods import Component
+from cxrfair.errors import UserError
+from cxrfair.heads.classifiers.base import Classifier
 from cxrfair.heads.reduction import fit_reduction
 
 RNG = np.random.default_rng(0)
@@ -114,3 +116,13 @@ def test_the_reduction_is_scikit_learns(seed):
     embeddings[:, 4] = 0.1  # A unit that never fires.
     expected = make_pipeline(StandardScaler(), PCA(0.95)).fit_transform(embeddings.astype(float))
     np.testing.assert_allclose(fit_reduction(embeddings, 0.95)(embeddings), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("learnt", [None, {}, {"constant": np.ones(1)}])
+def test_a_users_head_cannot_silently_score_all_images_alike(learnt):
+    class Own(Classifier):
+        def fit_finding(self, features, labels, weights):
+            return learnt
+
+    with pytest.raises(UserError, match=r"Own\.fit_finding must return"):
+        Own(0, 1).fit(FEATURES, LABELS, np.ones(600))

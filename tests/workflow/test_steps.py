@@ -1,3 +1,4 @@
+import importlib
 import json
 import os
 
@@ -41,3 +42,35 @@ def test_a_cluster_job_refuses_code_that_was_edited_while_it_queued(recipe):
     assert on_the_node == at_launch
     with pytest.raises(SystemExit, match="edited during this run"):
         job.run("1", json.dumps({}), on_the_node)
+
+
+@pytest.mark.parametrize(
+    ("reference", "files"),
+    [
+        ("mine.py:A", {"mine.py": "from lib import A", "lib/__init__.py": "A = {}"}),
+        (
+            "mine.py:A",
+            {"mine.py": "import lib.a", "lib/a.py": "import lib.b", "lib/b.py": "A = {}"},
+        ),
+        ("mine.py:A", {"mine.py": "import lib.a", "lib/a.py": "", "lib/__init__.py": "A = {}"}),
+        ("own_lib:A", {"own_lib/__init__.py": "from own_lib.a import A", "own_lib/a.py": "A = {}"}),
+        ("own_lib:A", {"own_lib/__init__.py": "from . import a", "own_lib/a.py": "A = {}"}),
+        (
+            "mine.py:A",
+            {"mine.py": "import x.y.a", "x/y/a.py": "from ..b import A", "x/b.py": "A={}"},
+        ),
+    ],
+)
+def test_an_edit_anywhere_in_a_users_package_is_noticed(tmp_path, monkeypatch, reference, files):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    digests = set()
+    for value in (1, 2):
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text.format(value))
+        importlib.invalidate_caches()
+        digest.code_digest.cache_clear()
+        digest._parse.cache_clear()
+        digests.add(digest.code_digest(reference))
+    assert len(digests) == 2

@@ -5,7 +5,7 @@ import hashlib
 from functools import cache
 from pathlib import Path
 
-from cxrfair.plugins import source_file
+from cxrfair.plugins import parse, source_file
 
 PACKAGE = Path(__file__).parents[1]
 # Settings reach a job as values, and these others cannot change a result.
@@ -14,43 +14,58 @@ _WITHOUT_EFFECT = ("cxrfair.config", "cxrfair.errors", "cxrfair.files", "cxrfair
 
 @cache
 def code_digest(*references: str) -> str:
-    """Covers the files that define `references`, and all of cxrfair that those import.
+    """Covers the files that define `references`, and what those import, but for libraries.
 
     Comments, docstrings and layout do not count: rewording should not cost weeks of training.
     """
-    seen: set[Path] = set()
-    pending = [source_file(reference) for reference in references]
+    seen: set[tuple[Path, Path]] = set()
+    pending = [(source_file(reference), _import_root(reference)) for reference in references]
     while pending:
-        if (path := pending.pop()) not in seen:
-            seen.add(path)
-            pending += _parse(path)[1]
-    return hashlib.sha256("".join(sorted(_parse(path)[0] for path in seen)).encode()).hexdigest()[
-        :16
-    ]
+        if (file := pending.pop()) not in seen:
+            seen.add(file)
+            pending += _parse(*file)[1]
+    digests = sorted({path: _parse(path, root)[0] for path, root in seen}.values())
+    return hashlib.sha256("".join(digests).encode()).hexdigest()[:16]
+
+
+def _import_root(reference: str) -> Path:
+    """The folder from which a reference's own imports are found."""
+    path, location = source_file(reference), reference.rpartition(":")[0]
+    depth = 0 if location.endswith(".py") else location.count(".") + (path.stem == "__init__")
+    return path.absolute().parents[depth]
 
 
 @cache
-def _parse(path: Path) -> tuple[str, list[Path]]:
-    """A file's own digest, and the files that it imports from cxrfair or from its own folder."""
-    tree = ast.parse(path.read_bytes(), str(path))
-    modules = []
+def _parse(path: Path, root: Path) -> tuple[str, list[tuple[Path, Path]]]:
+    """A file's own digest, and the files that it imports from cxrfair or from its own project."""
+    tree, modules = parse(path), []
+    package = path.absolute().relative_to(root).parts[:-1]
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             modules += [each.name for each in node.names]
         elif isinstance(node, ast.ImportFrom):
-            modules += [str(node.module), *(f"{node.module}.{each.name}" for each in node.names)]
+            start = package[: len(package) + 1 - node.level] if node.level else ()
+            module = ".".join(filter(None, [*start, node.module]))
+            modules += [module, *(f"{module}.{each.name}" for each in node.names)]
         elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
             node.body = [each for each in node.body if not _is_docstring(each)]
-    is_users = not path.is_relative_to(PACKAGE)
-    candidates = []
+    files = []
     for module in modules:
-        if module.startswith("cxrfair.") and not module.startswith(_WITHOUT_EFFECT):
-            location = PACKAGE.parent.joinpath(*module.split("."))
-            candidates += [location.with_suffix(".py"), location / "__init__.py"]
-        elif is_users:
-            candidates.append(path.parent.joinpath(*module.split(".")).with_suffix(".py"))
-    digest = hashlib.sha256(ascii(_essence(tree)).encode()).hexdigest()
-    return digest, [each for each in candidates if each.is_file()]
+        parts = module.split(".")
+        # An installed package lies beside every library, and those are not its code.
+        is_own = root.name not in ("site-packages", "dist-packages") or parts[0] in package[:1]
+        if parts[0] == "cxrfair":
+            if parts[1:] and not module.startswith(_WITHOUT_EFFECT):
+                files += _files_of(parts, PACKAGE.parent)
+        elif is_own and not path.is_relative_to(PACKAGE):
+            files += [f for n in range(len(parts)) for f in _files_of(parts[: n + 1], root)]
+    return hashlib.sha256(ascii(_essence(tree)).encode()).hexdigest(), files
+
+
+def _files_of(module: list[str], root: Path) -> list[tuple[Path, Path]]:
+    location = root.joinpath(*module)
+    candidates = [Path(f"{location}.py"), location / "__init__.py"]
+    return [(each, root) for each in candidates if each.is_file()]
 
 
 def _essence(node: object) -> object:

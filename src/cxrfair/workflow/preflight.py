@@ -13,7 +13,9 @@ from typing import Any
 import pandas as pd
 from scipy.stats import binom
 
+from cxrfair import plugins
 from cxrfair.columns import TEST, TRAIN, VALIDATION, label_column
+from cxrfair.config.root import Config
 from cxrfair.data.cohort import select_cohort
 from cxrfair.data.manifest import build_manifest
 from cxrfair.data.packing import changed_images, decode
@@ -37,6 +39,8 @@ def preflight(files: list[Path], overrides: list[str], sample: int) -> Iterator[
     for dataset in config.used_datasets:
         plan.dataset_tables(dataset)  # A missing file should not wait for another dataset's tables.
 
+    yield from _own_classes(config)
+
     image_counts = {}
     with tempfile.TemporaryDirectory() as folder:
         for dataset in config.used_datasets:
@@ -57,6 +61,22 @@ def preflight(files: list[Path], overrides: list[str], sample: int) -> Iterator[
             yield ""
     yield from describe_workload(config, files, overrides, image_counts)
     yield "\nReady to run."
+
+
+def _own_classes(config: Config) -> Iterator[str]:
+    """Load the user's methods and heads, whose jobs would start only after hours."""
+    ages, heads = config.age_study, config.heads_for_age_study
+    components = [
+        *(map(ages.method, ages.method_settings) if ages else []),
+        *(heads.method(name)[0] for name in heads.method_settings),
+        *(each for name in heads.head_settings for each in heads.head(name)[0].candidates),
+    ]
+    for component in components:
+        if not component.reference.startswith("cxrfair."):
+            try:
+                plugins.fitting_class(component, None, None)  # Both kinds take two arguments.
+            except ImportError as error:  # A conda environment may have what this one lacks.
+                yield f"Could not load {component.reference} here, and its jobs must: {error}\n"
 
 
 def _replaced_images(plan: Plan, dataset: str) -> Iterator[str]:

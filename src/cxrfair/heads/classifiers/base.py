@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cxrfair.errors import UserError
 from cxrfair.model_folder import Arrays
 
 
@@ -35,6 +36,11 @@ class Classifier:
                 if one_class
                 else self.fit_finding(features, column, weights)
             )
+            if not one_class and (not learnt or "constant" in learnt):
+                raise UserError(
+                    f"{type(self).__name__}.fit_finding must return a dict of arrays, with none "
+                    "named 'constant'."
+                )
             self.arrays |= {f"{position:03d}.{name}": each for name, each in learnt.items()}
 
     def scores(self, features: np.ndarray) -> np.ndarray:
