@@ -96,6 +96,20 @@ def test_a_compiled_training_has_the_plain_ones_losses(study, tmp_path):
     assert "compiled" in read_info(runs[1] / "model").details["device"]
 
 
+def test_finishing_the_slope_methods_model_equals_training_ours(study, tmp_path, steps):
+    slope, whole = (study.train(tmp_path / name, name) for name in ("slope", "ours"))
+    steps["left"] = 0
+    finished = study.train(
+        tmp_path / "finished",
+        "ours",
+        trained=slope / "model",
+        trained_history=slope / "history.csv",
+    )
+    assert weights_of(finished) == weights_of(whole)
+    assert read_info(finished / "model") == read_info(whole / "model")
+    assert (finished / "history.csv").read_text() == (slope / "history.csv").read_text()
+
+
 def test_seeds_and_methods_give_different_models(study, tmp_path):
     small_bins = {name: {"min_bin_patients": 5} for name in ("resampled", "groupdro")}
     runs = [study.train(tmp_path / name, name, small_bins.get(name)) for name in AGE_METHODS]

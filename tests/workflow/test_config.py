@@ -157,3 +157,38 @@ def test_gpus_are_counted_as_cuda_counts_them(tmp_path, monkeypatch, visible, co
 
 def test_retries_ask_for_more():
     assert [growing(1000)(None, None, attempt) for attempt in (1, 2, 3)] == [1000, 1500, 2250]
+
+
+def test_ablations_and_variants_train_as_their_method_does():
+    entries = {
+        "slope": {"training": {"epochs": 5, "batch_size": 16}},
+        "strong": {"class": "slope", "strength": 4, "training": {"epochs": 6}},
+    }
+    study = shipped("test.yaml", age_study={"method_settings": entries}).age_study
+    found = [study.training_for(name) for name in ("slope_no_affinity", "strong", "erm")]
+    assert [(each.epochs, each.batch_size) for each in found] == [(5, 16), (6, 16), (3, 32)]
+
+
+@pytest.mark.parametrize(
+    ("entries", "shared"),
+    [
+        ({}, "slope"),
+        ({"ours": {"strength": 2}, "slope": {"strength": 2}}, "slope"),
+        ({"ours": {"strength": 2}}, None),
+        ({"slope": {"training": {"epochs": 5}}}, None),
+    ],
+)
+def test_ours_shares_a_training_only_if_it_would_be_the_same(entries, shared):
+    study = shipped("test.yaml", age_study={"method_settings": entries}).age_study
+    assert study.trains_as("ours") == shared
+    assert study.trains_as("slope") is None
+
+
+def test_a_users_class_gets_numbers_as_they_were_written(tmp_path):
+    (tmp_path / "own.py").touch()
+    changes = {
+        "method_settings": {"own": {"class": f"{tmp_path}/own.py:Own", "eps": "1e-4", "tag": "e4"}},
+        "sweeps": {"own": {"setting": "layers", "values": [1, 3]}},
+    }
+    settings = shipped("test.yaml", age_study=changes).age_study.method("own@3").settings
+    assert repr(settings) == "{'eps': 0.0001, 'tag': 'e4', 'layers': 3}"

@@ -53,6 +53,7 @@ rule age_train:
     input:
         unpack(AGE.training_inputs),
         unpack(AGE.warmup_outputs),
+        unpack(AGE.equal_run),
     output:
         model=directory(f"{AGE.run}/model"),
         predictions=f"{AGE.run}/predictions.parquet",

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import Field, NonNegativeInt, StringConstraints, model_validator
 
 from cxrfair.config.base import Fraction, Name, Settings, Unique, updated
-from cxrfair.config.methods import AGE_METHODS, Component, MethodEntry, resolve
+from cxrfair.config.methods import AGE_METHODS, OURS, SLOPE, Component, MethodEntry, resolve
 from cxrfair.config.training import TrainingSettings
 
 TUNED, AGE_THRESHOLD = "tuned", "age_threshold"
@@ -32,7 +32,7 @@ class Sweep(Settings):
 
     setting: str
     """The setting's key, such as `strength`."""
-    values: Unique[float]
+    values: Unique[int | float]
     """Each is trained like a method of its own."""
 
 
@@ -82,7 +82,8 @@ class AgeStudySettings(Settings):
         method, _, value = name.partition("+")[0].partition("@")
         entries = self.method_settings
         if value:
-            change = {self.sweeps[method].setting: float(value)}
+            sweep = self.sweeps[method]
+            change = {sweep.setting: next(v for v in sweep.values if f"{v:.15g}" == value)}
             entries = entries | {
                 method: entries.get(method, MethodEntry()).model_copy(update=change)
             }
@@ -92,8 +93,19 @@ class AgeStudySettings(Settings):
         return resolve(_family(name), self.method_settings, AGE_METHODS)[1]
 
     def training_for(self, name: str) -> TrainingSettings:
+        """An ablation or a variant trains as its method does, but for what it sets itself."""
         entry = self.method_settings.get(_family(name), MethodEntry())
-        return updated(self.training, entry.training)
+        kind = entry.class_ or _family(name)
+        parent = (AGE_METHODS[kind].family or kind) if kind in AGE_METHODS else ""
+        inherited = self.method_settings.get(parent, MethodEntry()).training
+        return updated(updated(self.training, inherited), entry.training)
+
+    def trains_as(self, name: str) -> str | None:
+        """The method whose model this one only has to finish, since all their steps are equal."""
+        own, slope = self.method(name), self.method("slope")
+        same_loss = (own.reference, slope.reference, own.settings) == (OURS, SLOPE, slope.settings)
+        same_training = self.training_for(name) == self.training_for("slope")
+        return "slope" if same_loss and same_training else None
 
     def sweep(self, method: str) -> dict[str, float]:
         """The name of each swept value's runs. The method's own value is not trained twice."""

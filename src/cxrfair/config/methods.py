@@ -1,5 +1,6 @@
 """Built-in methods and their settings, and how a name in the config becomes a class."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -8,7 +9,7 @@ from pydantic import ConfigDict, Field, ValidationError
 
 from cxrfair.config.base import Settings, explain
 from cxrfair.errors import unknown
-from cxrfair.plugins import source_file
+from cxrfair.plugins import parse, source_file
 
 
 class Entry(Settings):
@@ -104,7 +105,9 @@ class BuiltIn:
 
 _METHODS = "cxrfair.training.methods"
 ERM = f"{_METHODS}.base:Method"
-_SLOPE = f"{_METHODS}.slope:SlopePenalty"
+SLOPE = f"{_METHODS}.slope:SlopePenalty"
+OURS = f"{_METHODS}.ours:Decorrelated"
+_EXPONENT = re.compile(r"[+-]?\d+\.?\d*e[+-]?\d+", re.IGNORECASE)
 
 AGE_METHODS = {
     "erm": BuiltIn(ERM, "ERM"),
@@ -114,14 +117,14 @@ AGE_METHODS = {
     ),
     "jtt": BuiltIn(f"{_METHODS}.jtt:JustTrainTwice", "JTT", JTTSettings),
     "groupdro": BuiltIn(f"{_METHODS}.groupdro:GroupDRO", "GroupDRO", GroupDROSettings),
-    "slope": BuiltIn(_SLOPE, "Slope penalty", SlopeSettings),
+    "slope": BuiltIn(SLOPE, "Slope penalty", SlopeSettings),
     "slope_no_affinity": BuiltIn(
-        _SLOPE, "Without affinity", SlopeSettings, {"affinity": False}, "slope"
+        SLOPE, "Without affinity", SlopeSettings, {"affinity": False}, "slope"
     ),
     "slope_no_coverage": BuiltIn(
-        _SLOPE, "Without coverage", SlopeSettings, {"coverage": "none"}, "slope"
+        SLOPE, "Without coverage", SlopeSettings, {"coverage": "none"}, "slope"
     ),
-    "ours": BuiltIn(f"{_METHODS}.ours:Decorrelated", "Ours", SlopeSettings),
+    "ours": BuiltIn(OURS, "Ours", SlopeSettings),
 }
 
 RETRAINING_METHODS = {
@@ -146,8 +149,8 @@ def resolve(
     entry = entries.get(name, Entry())
     kind, given = entry.class_ or name, entry.model_extra or {}
     if ":" in kind:
-        source_file(kind)
-        return Component(reference=kind, settings=given), entry.label or name
+        parse(source_file(kind))
+        return Component(reference=kind, settings=_with_numbers(given)), entry.label or name
     if kind not in built_in:
         raise ValueError(f"{unknown(noun, kind, built_in)} A new {noun} needs a `class`.")
     known = built_in[kind]
@@ -158,3 +161,12 @@ def resolve(
         raise ValueError(f"{noun} {name}: {explain(error)}") from None
     component = Component(reference=known.reference, settings=settings.model_dump(mode="json"))
     return component, entry.label or (known.label if kind == name else name)
+
+
+def _with_numbers(given: Any) -> Any:
+    """YAML reads 1e-4 as text, and a user's class has no typed settings to convert it."""
+    if isinstance(given, dict):
+        return {name: _with_numbers(value) for name, value in given.items()}
+    if isinstance(given, list):
+        return list(map(_with_numbers, given))
+    return float(given) if isinstance(given, str) and _EXPONENT.fullmatch(given) else given

@@ -13,7 +13,9 @@ from cxrfair.predictions import choose_thresholds
 from cxrfair.training.batches import infer, open_images, probabilities
 from cxrfair.training.checkpoints import load_state, save_state
 from cxrfair.training.device import claim_device
+from cxrfair.training.network import load_network
 from cxrfair.training.runs import Run
+from cxrfair.training.trainer import Trainer
 
 
 def warm_up(
@@ -60,6 +62,8 @@ def train(
     warmup: Path,
     difficulty: Path,
     affinity: Path,
+    trained: Path | None = None,
+    trained_history: Path | None = None,
     settings: TrainingSettings,
     method: Component,
     seed: int,
@@ -69,6 +73,7 @@ def train(
     compute: ComputeSettings,
     recipe: str,
 ) -> None:
+    """Train one method, or only finish the `trained` model of a run whose steps were the same."""
     table = read_frame(splits)
     images = open_images(table, findings_in(table.columns), index, compute.stage_dir)
     training = images.split(TRAIN)
@@ -80,7 +85,18 @@ def train(
     with claim_device(compute, settings.precision) as device:
         run = Run(images, index, weights, settings, method, seed, device, compute, recipe)
         trainer = run.trainer(training)
-        if trainer.method.continues_warmup:
-            trainer.restore(load_state(warmup))
-        run.complete(trainer, model.with_name("resume.pt"))
+        if trained and trained_history:
+            _take_over(trainer, trained, trained_history)
+            trainer.finish()
+        else:
+            if trainer.method.continues_warmup:
+                trainer.restore(load_state(warmup))
+            run.complete(trainer, model.with_name("resume.pt"))
         run.save(trainer, model, predictions, history, trainer.progress.history)
+
+
+def _take_over(trainer: Trainer, model: Path, history: Path) -> None:
+    network, info = load_network(model)
+    trainer.network.load_state_dict(network.state_dict())
+    trainer.progress.kept_epoch = info.details["kept_epoch"]
+    trainer.progress.history = pd.read_csv(history).to_dict("records")

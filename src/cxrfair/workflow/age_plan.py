@@ -28,6 +28,8 @@ class AgePlan:
         """The runs that a tuned method chooses from, each with its method and swept value."""
         scored = list(dict.fromkeys([*study.methods, *self.swept]))
         self._training = {name.partition("+")[0]: study.training_for(name) for name in scored}
+        for name in filter(None, map(study.trains_as, scored)):
+            self._training[name] = study.training_for(name)
         for training in [study.training, *self._training.values()]:
             plan.weights(training.network)
         for key, task in self.tasks.items():
@@ -104,6 +106,13 @@ class AgePlan:
             "difficulty": f"{folder}/difficulty.parquet",
             "affinity": f"{folder}/affinity.parquet",
         }
+
+    def equal_run(self, wildcards: Any) -> dict[str, str]:
+        """The files of a run that has already done this one's training, if there is one."""
+        if not (method := self.study.trains_as(wildcards.method)):
+            return {}
+        folder = self.run.format_map({**dict(wildcards), "method": method})
+        return {"trained": f"{folder}/model", "trained_history": f"{folder}/history.csv"}
 
     def train_settings(self, wildcards: Any) -> dict[str, Any]:
         return {
