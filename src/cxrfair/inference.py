@@ -13,6 +13,7 @@ from tqdm import tqdm
 from cxrfair.columns import score_column
 from cxrfair.config.training import ComputeSettings
 from cxrfair.data.packing import decode
+from cxrfair.data.readers.layout import files_below
 from cxrfair.errors import UserError
 from cxrfair.files import csv_text, write_text
 from cxrfair.heads.embedding import load_encoder
@@ -82,8 +83,11 @@ def _files_in(path: Path) -> list[Path]:
     """DICOM files often have no suffix, so a folder is searched for all but the obvious others."""
     if not path.is_dir():
         return [path]
-    found = [each for each in sorted(path.rglob("[!.]*")) if each.is_file()]
-    found = [each for each in found if each.suffix.lower() not in _NOT_IMAGES]
+    found = [
+        each
+        for each in sorted(map(Path, files_below(path)))
+        if each.suffix.lower() not in _NOT_IMAGES
+    ]
     if not found:
         raise UserError(f"{path} holds no images.")
     return found

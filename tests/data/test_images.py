@@ -36,6 +36,15 @@ def test_deep_images_show_the_same_picture(tmp_path, suffix, bits):
     assert_shows(tmp_path / f"x{suffix}", within=0)
 
 
+@pytest.mark.parametrize(("codec", "channels"), [("png", 2), ("png", 3), ("png", 4), ("tiff", 3)])
+@pytest.mark.parametrize("bits", [12, 16])
+def test_deep_colour_images_show_the_same_picture(tmp_path, codec, channels, bits):
+    options = {"photometric": "rgb"} if codec == "tiff" else {}
+    pixels = np.repeat(deep(bits)[..., None], channels, axis=2)
+    imagecodecs.imwrite(tmp_path / "x", pixels, codec=codec, **options)
+    assert_shows(tmp_path / "x", within=0)
+
+
 def test_float_and_inverted_tiffs(tmp_path):
     Image.fromarray(PICTURE.astype(np.float32) / 255).save(tmp_path / "float.tif")
     Image.fromarray(65535 - deep(16)).save(tmp_path / "inverted.tif", tiffinfo={262: 0})

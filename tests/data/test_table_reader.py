@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cxrfair.config.data import CohortSettings
+from cxrfair.data.cohort import select_cohort
 from cxrfair.errors import UserError
 from tests import trees
 from tests.data.dicoms import write_dicom
@@ -95,3 +97,28 @@ def test_dicom_tags_fill_in_the_columns_that_the_table_lacks(tmp_path):
         ["01", 58, "Female", "PA"],
         ["02", 59, "Female", ""],
     ]
+
+
+def test_a_missing_image_is_not_replaced_by_its_mask(tmp_path, truth):
+    mask = tmp_path / "images/masks" / truth["image_id"][0]
+    mask.parent.mkdir(parents=True)
+    truth["path"][0].rename(mask)
+    assert_matches(read(tmp_path, **PLAIN), truth)
+
+
+def test_two_columns_for_one_finding_are_refused(tmp_path, truth):
+    edit(tmp_path / "labels.csv", lambda table: table.assign(Mass_label=1, Edema=0, edema_label=1))
+    with pytest.raises(UserError, match="has both 'Edema"):
+        read(tmp_path, **PLAIN)
+
+
+def test_any_finding_takes_nihs_names_and_not_normal(tmp_path, truth):
+    rows = np.arange(len(truth))
+    labels = {"Nodule": rows % 3 == 0, "Effusion": rows % 3 == 1, "Normal_label": rows % 3 == 2}
+    table = truth[["image_id", "patient_id"]].assign(**labels, Mass=72.5, Smoker="yes")
+    table.to_csv(tmp_path / "labels.csv", index=False)
+    images = read(tmp_path, **PLAIN)
+    cohort = select_cohort(images, ["any finding"], CohortSettings()).cohort.set_index("image_id")
+    assert cohort["any finding_label"][truth["image_id"]].tolist() == (rows % 3 != 2).tolist()
+    notes = " ".join(cohort.attrs["notes"])
+    assert "any of: Nodule, Pleural Effusion." in notes and "findings: Smoker." in notes

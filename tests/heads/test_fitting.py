@@ -16,7 +16,7 @@ from cxrfair.heads.findings import choose_findings
 from cxrfair.heads.fitting import fit_head
 from cxrfair.heads.objective import paper_score
 from cxrfair.heads.projection import write_projection
-from cxrfair.inference import score_images, write_scores
+from cxrfair.inference import _files_in, score_images, write_scores
 from cxrfair.model_folder import Exposure, read_arrays, read_info
 from tests.studies import CPU, FINDINGS, weights_of, with_flipped_labels
 
@@ -260,3 +260,11 @@ def test_which_splits_leak(change, leaks):
         trained.includes_test_patients_of(Exposure(population="nih", split=split | change)) == leaks
     )
     assert not trained.includes_test_patients_of(Exposure(population="mimic", split=split | change))
+
+
+def test_predict_follows_linked_folders_and_skips_hidden_ones(tmp_path):
+    for name in ("elsewhere/a.png", "images/.checkpoints/a.png", "images/b", "images/labels.csv"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "images/link").symlink_to(tmp_path / "elsewhere")
+    assert _files_in(tmp_path / "images") == [tmp_path / "images/b", tmp_path / "images/link/a.png"]

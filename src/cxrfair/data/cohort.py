@@ -17,7 +17,7 @@ from cxrfair.values import is_implausible, parse_views
 KEPT_COLUMNS = ["image_id", "patient_id", "age", "sex", "race", "view", "official_split"]
 ALL_IMAGES, KEPT = "all images", "kept"
 _FILE_REASONS = {MISSING: "missing file", UNREADABLE: "unreadable file"}
-_NOT_DISEASES = ("No Finding", "Support Devices")
+_NOT_DISEASES = ("nofinding", "nofindings", "normal", "supportdevices")
 _FINDING_SYNONYMS = {"effusion": "pleuraleffusion"}
 
 
@@ -96,6 +96,8 @@ def select_cohort(
     filters = {"sex": settings.known_sex, "race": settings.races, "insurance": settings.insurance}
     unmet = [name for name, asked in filters.items() if asked and not _records(images, name)]
     notes = [f"No {name} is recorded, so the cohort's {name} filter is ignored." for name in unmet]
+    if ANY_FINDING in findings and ANY_FINDING not in findings_in(images.columns):
+        notes.append(f"Any finding means any of: {', '.join(_diseases(images))}.")
     cohort.attrs = {**images.attrs, "age_bounds": bounds, "notes": images.attrs["notes"] + notes}
     flow = pd.DataFrame([*steps, (KEPT, len(cohort), left)], columns=["step", "images", "patients"])
     flow.attrs = cohort.attrs
@@ -112,7 +114,7 @@ def _labels(images: pd.DataFrame, finding: str, settings: CohortSettings) -> pd.
     if _finding_key(finding) in by_key:
         labels = images[label_column(by_key[_finding_key(finding)])]
     elif finding == ANY_FINDING:
-        diseases = images[[label_column(name) for name in recorded if name not in _NOT_DISEASES]]
+        diseases = images[list(map(label_column, _diseases(images)))]
         labels = pd.Series(0.0, images.index).where(
             images.filter(like="_label").notna().any(axis=1)
         )
@@ -123,6 +125,10 @@ def _labels(images: pd.DataFrame, finding: str, settings: CohortSettings) -> pd.
     uncertain = {"negative": 0, "positive": 1, "exclude": -1}[settings.uncertain]
     labels = labels.mask(labels == -1, uncertain)
     return labels.fillna(0) if settings.blank == "negative" else labels
+
+
+def _diseases(images: pd.DataFrame) -> list[str]:
+    return [name for name in findings_in(images.columns) if name_key(name) not in _NOT_DISEASES]
 
 
 def _finding_key(finding: str) -> str:

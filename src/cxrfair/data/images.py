@@ -1,9 +1,10 @@
 """Decode a JPEG, PNG, TIFF or DICOM file into the grey square that the networks see."""
 
+import re
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from cxrfair.errors import UserError
 
@@ -24,6 +25,8 @@ def load_image(path: Path | str, size: int) -> np.ndarray:
 
             return _centre_square(dicom.picture(path), size)
         with Image.open(path) as image:
+            if _is_deep_colour(image):
+                return _centre_square(_grey(_at_full_depth(image, path)), size)
             # A JPEG decoder can skip most of its work by scaling to 1/2, 1/4 or 1/8 itself.
             image.draft("L", (size, size))
             ImageOps.exif_transpose(image, in_place=True)
@@ -53,6 +56,21 @@ def stored_range(pixels: np.ndarray) -> tuple[float, float]:
 def to_8_bit(pixels: np.ndarray, black: float, white: float) -> Image.Image:
     levels = (pixels.astype(np.float32) - black) * (255 / ((white - black) or 1))
     return Image.fromarray(levels.round().clip(0, 255).astype(np.uint8))
+
+
+def _is_deep_colour(image: ImageFile.ImageFile) -> bool:
+    return bool(image.tile and re.search(r"\b(RGBA?|LA);16", str(image.tile[0].args)))
+
+
+def _at_full_depth(image: Image.Image, path: Path | str) -> Image.Image:
+    """Of 16-bit colour Pillow keeps the upper byte, which leaves 12-bit data almost black."""
+    import imagecodecs
+
+    pixels = imagecodecs.imread(path, codec=str(image.format).lower())
+    grey = pixels[..., :3] @ [0.299, 0.587, 0.114] if pixels.shape[-1] > 2 else pixels[..., 0]
+    deep = Image.fromarray(grey.round().astype(np.uint16))
+    deep.info["exif"] = image.getexif().tobytes()
+    return ImageOps.exif_transpose(deep)
 
 
 def _grey(image: Image.Image) -> Image.Image:

@@ -19,7 +19,7 @@ FINDINGS = (
     *("Infiltration", "Mass", "Nodule", "Pleural Effusion", "Pleural Thickening", "Pneumonia"),
     *("Pneumothorax", "No Finding"),
 )
-_FINDING_BY_KEY = {name_key(name): name for name in FINDINGS} | {"effusion": "Pleural Effusion"}
+FINDING_BY_KEY = {name_key(name): name for name in FINDINGS} | {"effusion": "Pleural Effusion"}
 _SPLIT_LISTS = {TRAIN: "train_val_list*.txt", TEST: "test_list*.txt"}
 
 
@@ -75,7 +75,7 @@ def _labels(cells: pd.Series) -> dict[str, pd.Series]:
     """A column per finding, from cells like `Effusion|Mass`."""
     named = {}
     for cell in cells.dropna().unique():
-        named[cell] = {_FINDING_BY_KEY.get(name_key(name)) for name in cell.split("|")}
+        named[cell] = {FINDING_BY_KEY.get(name_key(name)) for name in cell.split("|")}
         if None in named[cell]:
             values.refuse(cells, cells == cell, f"is not among NIH's findings. {SOURCE}")
     return {"labelled": cells.notna()} | {

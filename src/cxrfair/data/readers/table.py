@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -11,6 +11,7 @@ import pandas as pd
 
 from cxrfair import values
 from cxrfair.columns import label_column
+from cxrfair.data.readers import nih
 from cxrfair.data.readers.base import Reader
 from cxrfair.data.readers.layout import files_below, without_image_suffix
 from cxrfair.data.readers.shared import CHEXPERT_FINDINGS
@@ -93,19 +94,44 @@ class TableReader(Reader):
         return {name: cells for name, cells in found.items() if cells is not None}
 
     def _finding_columns(self, table: pd.DataFrame) -> dict[str, pd.Series]:
-        names = dict(self.settings.findings)
-        if not names:
-            known = {name_key(finding): finding for finding in CHEXPERT_FINDINGS}
-            for own in table.columns:
-                finding = own[: -len("_label")] if own.lower().endswith("_label") else own
-                if finding != own or name_key(finding) in known:
-                    names[known.get(name_key(finding), finding)] = own
+        names = self.settings.findings or self._recognised_findings(table)
         if not names:
             raise UserError(
                 f"{source(table)} has no column named after a finding. Name yours under the "
                 f"dataset's `findings`, as in `Cardiomegaly: my_column`. It has: {_header(table)}."
             )
         return {finding: column(table, own) for finding, own in names.items()}
+
+    def _recognised_findings(self, table: pd.DataFrame) -> dict[str, str]:
+        """Each finding's column. A name of NIH's alone, such as Mass, must also hold labels."""
+        known = {name_key(finding): finding for finding in CHEXPERT_FINDINGS}
+        names: dict[str, str] = {}
+        others = []
+        for own in table.columns:
+            finding = own[: -len("_label")] if own.lower().endswith("_label") else own
+            if finding == own and name_key(own) not in known:
+                others += [own] * _holds_labels(column(table, own), self.settings.values.label)
+            elif (first := names.setdefault(known.get(name_key(finding), finding), own)) != own:
+                raise UserError(
+                    f"{source(table)} has both '{first}' and '{own}'. Choose one under the "
+                    f"dataset's `findings`, as in `{finding}: {own}`."
+                )
+        for own in others:
+            if name_key(own) in nih.FINDING_BY_KEY:
+                names.setdefault(nih.FINDING_BY_KEY[name_key(own)], own)
+        if unused := [own for own in others if own not in names.values()]:
+            self.notes.append(
+                f"Not read as findings: {', '.join(unused)}. If any is one, list every finding "
+                "under the dataset's `findings`."
+            )
+        return names
+
+
+def _holds_labels(cells: pd.Series, codes: Mapping[str, str | None]) -> bool:
+    try:
+        return bool(values.parse_labels(values.translate(cells, codes)).notna().any())
+    except UserError:
+        return False
 
 
 def _header(table: pd.DataFrame) -> str:
@@ -118,7 +144,8 @@ def _find_images(cells: pd.Series, folder: Path) -> pd.Series:
         raise UserError(f"Cannot find the folder {folder}. Check the dataset's `images`.")
     written = values.parse_ids(cells).str.replace("\\", "/")
     paths = written.map(lambda name: str(folder / name)).astype("str")
-    lost = written[~paths.map(os.path.isfile).astype(bool)]
+    exists = paths.map(os.path.isfile).astype(bool)
+    lost = written[~exists]
     if lost.empty:
         return paths
 
@@ -129,9 +156,12 @@ def _find_images(cells: pd.Series, folder: Path) -> pd.Series:
         whole[endings[0]].append(path)
         for ending in endings:
             by_ending[ending].append(path)
+    # If most paths like it are right as written, a namesake further down is a mask or a preview.
+    is_whole = exists.groupby(written.str.count("/")).transform("mean") >= 0.5
     found = {}
     for row, endings in lost.map(_endings).items():
-        matches = by_ending.get(endings[0]) or next((whole[e] for e in endings if e in whole), [])
+        further_down = [] if is_whole[row] else by_ending.get(endings[0])
+        matches = further_down or next((whole[e] for e in endings if e in whole), [])
         if len(matches) > 1:
             problem = f"could be {matches[0]} or {matches[1]}. Give its folder and extension."
             values.refuse(cells, cells.index == row, problem)
