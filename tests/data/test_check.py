@@ -3,12 +3,14 @@ from pathlib import Path
 
 import pytest
 import yaml
+from snakemake.cli import parse_args
 from typer.testing import CliRunner
 
 from cxrfair.cli import app
 from cxrfair.data.packing import pack_images
 from cxrfair.errors import UserError
 from cxrfair.files import write_frame
+from cxrfair.workflow.invocation import with_outdated_stores
 from tests import trees
 
 CONFIG = {
@@ -53,6 +55,19 @@ def test_check_names_images_that_changed_since_packing(truth):
     pack_images(manifest=Path("manifest.parquet"), size=16, index=index, threads=1)
     truth["path"][3].write_bytes(truth["path"][4].read_bytes() + b"\0")
     assert f"1 images changed since store16 was packed, such as {truth['path'][3]}" in check()
+
+
+@pytest.mark.parametrize("own", [[], ["-R", "report"], ["--forcerun", "report", "--", "figures"]])
+def test_changed_images_are_repacked_whatever_else_is_forced(truth, own):
+    manifest, index = (
+        Path("manifest.parquet"),
+        Path("results/mine/datasets/nih/store8/index.parquet"),
+    )
+    write_frame(truth[["image_id", "path"]].astype(str), manifest)
+    pack_images(manifest=manifest, size=8, index=index, threads=1)
+    truth["path"][0].write_bytes(truth["path"][1].read_bytes())
+    options = parse_args(with_outdated_stores(["--configfile", "mine.yaml", *own]))[1]
+    assert set(options.forcerun) == {str(index), *own[1:2]}
 
 
 def test_check_stops_at_a_broken_download(truth):

@@ -16,6 +16,8 @@ from cxrfair.config.methods import AGE_METHODS
 from cxrfair.errors import UserError
 from cxrfair.files import read_frame
 from cxrfair.model_folder import read_info
+from cxrfair.training import age_jobs
+from cxrfair.training.batches import infer
 from cxrfair.training.checkpoints import load_state
 from cxrfair.training.trainer import Trainer
 from tests.studies import CPU, TRAINING, weights_of, with_flipped_labels
@@ -108,6 +110,17 @@ def test_finishing_the_slope_methods_model_equals_training_ours(study, tmp_path,
     assert weights_of(finished) == weights_of(whole)
     assert read_info(finished / "model") == read_info(whole / "model")
     assert (finished / "history.csv").read_text() == (slope / "history.csv").read_text()
+
+
+def test_a_repeated_warm_up_keeps_its_difficulty_on_hardware_that_rounds_otherwise(
+    study, tmp_path, monkeypatch
+):
+    first = read_frame(study.warm_up(tmp_path)["difficulty"])
+    monkeypatch.setattr(
+        age_jobs, "infer", lambda *arguments: (infer(*arguments)[0] + np.float32(1e-3), None)
+    )
+    again = read_frame(study.warm_up(tmp_path)["difficulty"])
+    pd.testing.assert_frame_equal(again, first, check_exact=True)
 
 
 def test_seeds_and_methods_give_different_models(study, tmp_path):

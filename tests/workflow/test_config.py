@@ -175,7 +175,8 @@ def test_ablations_and_variants_train_as_their_method_does():
         ({}, "slope"),
         ({"ours": {"strength": 2}, "slope": {"strength": 2}}, "slope"),
         ({"ours": {"strength": 2}}, None),
-        ({"slope": {"training": {"epochs": 5}}}, None),
+        ({"slope": {"training": {"epochs": 5}}}, "slope"),
+        ({"ours": {"training": {"epochs": 5}}}, None),
     ],
 )
 def test_ours_shares_a_training_only_if_it_would_be_the_same(entries, shared):

@@ -74,3 +74,12 @@ def test_an_edit_anywhere_in_a_users_package_is_noticed(tmp_path, monkeypatch, r
         digest._parse.cache_clear()
         digests.add(digest.code_digest(reference))
     assert len(digests) == 2
+
+
+@pytest.mark.parametrize(
+    "source", ["from cxrfair import slope_penalty", "import cxrfair\ncxrfair.slope_penalty"]
+)
+def test_a_public_function_counts_as_code_of_the_class_that_uses_it(tmp_path, source):
+    (tmp_path / "own.py").write_text(source)
+    files = [path for path, _ in digest._parse(tmp_path / "own.py", tmp_path)[1]]
+    assert files == [digest.PACKAGE / "training/penalty.py"]

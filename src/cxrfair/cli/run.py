@@ -17,11 +17,10 @@ def run(context: typer.Context) -> None:
     were packed are found and packed again.
     """
     require_pipeline()
-    from cxrfair.workflow.invocation import outdated_stores
+    from cxrfair.workflow.invocation import with_outdated_stores
 
     arguments = ["--snakefile", str(PIPELINE / "Snakefile"), *map(shipped, context.args)]
-    if outdated := outdated_stores(arguments):
-        arguments = ["--forcerun", *outdated, *arguments]
+    arguments = with_outdated_stores(arguments)
     sys.stdout.flush()
     os.execv(sys.executable, [sys.executable, "-m", "snakemake", *arguments])
 

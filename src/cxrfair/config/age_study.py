@@ -93,12 +93,14 @@ class AgeStudySettings(Settings):
         return resolve(_family(name), self.method_settings, AGE_METHODS)[1]
 
     def training_for(self, name: str) -> TrainingSettings:
-        """An ablation or a variant trains as its method does, but for what it sets itself."""
-        entry = self.method_settings.get(_family(name), MethodEntry())
-        kind = entry.class_ or _family(name)
-        parent = (AGE_METHODS[kind].family or kind) if kind in AGE_METHODS else ""
-        inherited = self.method_settings.get(parent, MethodEntry()).training
-        return updated(updated(self.training, inherited), entry.training)
+        """A variant trains as its method does, and ours and the ablations as `slope` does."""
+        entries, method = self.method_settings, _family(name)
+        kind = entries.get(method, MethodEntry()).class_ or method
+        has_penalty = kind in AGE_METHODS and AGE_METHODS[kind].reference in (SLOPE, OURS)
+        training = self.training
+        for each in [*["slope"] * has_penalty, *[kind] * (kind in AGE_METHODS), method]:
+            training = updated(training, entries.get(each, MethodEntry()).training)
+        return training
 
     def trains_as(self, name: str) -> str | None:
         """The method whose model this one only has to finish, since all their steps are equal."""

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 
 from cxrfair.columns import TRAIN, VALIDATION, findings_in
 from cxrfair.config.methods import ERM, Component
@@ -39,9 +40,13 @@ def warm_up(
         trainer = run.trainer()
         checkpoint = run.checkpoint(trainer, warmup.with_name("resume.pt"))
         trainer.run(checkpoint, until=1)
-        checkpoint.save(trainer.state())
         seen = images.split(TRAIN, VALIDATION)
-        scores = probabilities(infer(trainer.network, seen, device)[0])
+        # Other hardware would round these differently, and every later checkpoint depends on them.
+        if (logits := (checkpoint.load() or {}).get("logits")) is None:
+            checkpoint.save(trainer.state())
+            logits = torch.from_numpy(infer(trainer.network, seen, device)[0])
+            checkpoint.save({**trainer.state(), "logits": logits})
+        scores = probabilities(logits.numpy())
     save_state(trainer.state(), warmup)
 
     (threshold,) = choose_thresholds(seen.table, seen.findings, scores).values()

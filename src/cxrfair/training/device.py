@@ -63,6 +63,7 @@ def claim_device(compute: ComputeSettings, precision: str = "auto") -> Iterator[
             where = torch.device(kind, held.enter_context(_free_gpu(compute.jobs_per_gpu)))
             torch.cuda.set_device(where)
             torch.backends.cudnn.benchmark = True
+            torch.backends.cudnn.allow_tf32 = False  # Where float32 is asked for, it is meant.
         elif kind == "cpu":
             _keep_freed_memory()
         dtype = fastest_dtype(where) if precision == "auto" else torch.float32

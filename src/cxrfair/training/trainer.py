@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -184,7 +185,8 @@ class Trainer:
         self.method.after_validation(validation, logits)
         age = validation.table["age"].fillna(0).to_numpy()  # Without ages, this is the plain AUC.
         findings = list(zip(validation.labels.T, logits.T, strict=True))
-        score = float(np.mean([age_adjusted_auc(*finding, age) for finding in findings]))
+        # A finding with one class in validation has no AUC, and the others still choose the epoch.
+        score = float(pd.Series([age_adjusted_auc(*finding, age) for finding in findings]).mean())
         row = {
             "epoch": progress.epoch + 1,
             **self._means(),

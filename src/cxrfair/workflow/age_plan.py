@@ -92,14 +92,13 @@ class AgePlan:
         return {**self.image_inputs(wildcards), "weights": weights}
 
     def warmup_settings(self, wildcards: Any) -> dict[str, Any]:
-        # What happens after the first epoch cannot change it.
-        one_epoch = self.training(wildcards).model_copy(update={"epochs": 1, "keep": "last"})
-        return {"settings": one_epoch, "seed": int(wildcards.seed)}
+        return {"settings": _first_epoch(self.training(wildcards)), "seed": int(wildcards.seed)}
 
     def warmup_outputs(self, wildcards: Any) -> dict[str, str]:
-        """A method with training settings of its own also has its own warm-up."""
-        shared = self.training(wildcards) == self.study.training
-        name = SHARED_WARMUP if shared else f"for-{wildcards.method}"
+        """A method whose first epoch has settings of its own also has its own warm-up."""
+        shared = _first_epoch(self.training(wildcards)) == _first_epoch(self.study.training)
+        owner = self.study.trains_as(wildcards.method) or wildcards.method
+        name = SHARED_WARMUP if shared else f"for-{owner}"
         folder = self.warmup.format(**dict(wildcards), warmup=name)
         return {
             "warmup": f"{folder}/checkpoint.pt",
@@ -159,3 +158,8 @@ class AgePlan:
 
     def summaries(self, name: str) -> list[str]:
         return [f"{self.plan.root}/summaries/age/{task}/{name}.parquet" for task in self.tasks]
+
+
+def _first_epoch(training: TrainingSettings) -> TrainingSettings:
+    """What happens after the first epoch cannot change it."""
+    return training.model_copy(update={"epochs": 1, "keep": "last"})

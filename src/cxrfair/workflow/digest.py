@@ -5,6 +5,7 @@ import hashlib
 from functools import cache
 from pathlib import Path
 
+from cxrfair import _MODULES as PUBLIC_NAMES
 from cxrfair.plugins import parse, source_file
 
 PACKAGE = Path(__file__).parents[1]
@@ -47,11 +48,14 @@ def _parse(path: Path, root: Path) -> tuple[str, list[tuple[Path, Path]]]:
             start = package[: len(package) + 1 - node.level] if node.level else ()
             module = ".".join(filter(None, [*start, node.module]))
             modules += [module, *(f"{module}.{each.name}" for each in node.names)]
+        elif isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == "cxrfair":
+            modules.append(f"cxrfair.{node.attr}")
         elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
             node.body = [each for each in node.body if not _is_docstring(each)]
     files = []
     for module in modules:
-        parts = module.split(".")
+        public = PUBLIC_NAMES.get(module.partition("cxrfair.")[2])
+        parts = (f"cxrfair.{public}" if public else module).split(".")
         # An installed package lies beside every library, and those are not its code.
         is_own = root.name not in ("site-packages", "dist-packages") or parts[0] in package[:1]
         if parts[0] == "cxrfair":

@@ -26,8 +26,8 @@ def read_config(files: list[Path], overrides: list[str]) -> Config:
     return load_config(given)
 
 
-def outdated_stores(arguments: list[str]) -> list[str]:
-    """The image stores whose images have changed on disk since they were packed."""
+def with_outdated_stores(arguments: list[str]) -> list[str]:
+    """The arguments, made to force each store whose images changed on disk after packing."""
     options = parse_args(arguments)[1]
     config = read_config(options.configfile or [], options.config or [])
     outdated = []
@@ -38,4 +38,9 @@ def outdated_stores(arguments: list[str]) -> list[str]:
                     f"{len(changed):,} images of {dataset} changed on disk, such as {changed[0]}."
                 )
                 outdated.append(str(index))
-    return outdated
+    if not outdated:
+        return arguments
+    # Only the last --forcerun counts, so it repeats the user's.
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    forced = ["--forcerun", *outdated, *(options.forcerun or [])]
+    return [*arguments[:end], *forced, *arguments[end:]]
