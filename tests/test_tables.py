@@ -132,3 +132,10 @@ def test_what_pandas_writes_is_read_back(tmp_path, notes, delimiter, encoding):
     frame = pd.DataFrame({"id": "01", "note": notes, "score": "0,5"})
     frame.to_csv(tmp_path / "t.csv", sep=delimiter, encoding=encoding, index=False)
     assert read_table(tmp_path / "t.csv").to_dict("list") == frame.to_dict("list")
+
+
+@pytest.mark.parametrize("text", ["−1.0", "€0", "Müller", "≥90", "–", "5 µm", "é"])
+@pytest.mark.parametrize("rows", [1, 30, 3000])
+def test_one_unusual_character_does_not_turn_utf_8_into_another_encoding(tmp_path, text, rows):
+    content = "id,No Finding,note\n" + "0001/0.png,0.0,Private Insurance\n" * rows + f"2,{text},\n"
+    assert read_table(write(tmp_path, content))["No Finding"].iloc[-1] == text

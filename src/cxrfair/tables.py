@@ -153,7 +153,9 @@ def _as_utf8(path: Path) -> bytes:
         content = file.read(MAX_TEXT_BYTES + 1)
     if len(content) > MAX_TEXT_BYTES:
         raise UserError(f"{path} holds over 2 GB of text. Save the columns you need as Parquet.")
-    match = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()
+    matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1)
+    # Other text is hardly ever valid UTF-8, though a lone "−" looks more like Windows-1252.
+    match = min(matches, key=lambda each: each.encoding != "utf_8", default=None)
     if match is not None and match.encoding != "utf_8":
         content = str(match).encode()
     if match is None or b"\0" in content:
