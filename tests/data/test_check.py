@@ -49,6 +49,10 @@ def test_check_describes_the_run_and_writes_no_results(truth):
     assert not Path("results").exists()
 
 
+def test_finishing_the_slope_methods_model_counts_as_no_training(truth):
+    assert "of which 12 train" in check("age_study={methods: [erm, slope, ours]}")
+
+
 def test_check_names_images_that_changed_since_packing(truth):
     write_frame(truth[["image_id", "path"]].astype(str), Path("manifest.parquet"))
     index = Path("results/mine/datasets/nih/store16/index.parquet")

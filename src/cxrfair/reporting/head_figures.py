@@ -73,7 +73,8 @@ def draw_gaps(runs: pd.DataFrame, paths: list[Path], *, with_cost: bool = False)
     method = (
         f"Means over {several(runs['finding'].nunique(), 'finding')}, ± standard deviation over "
         f"{several(runs['seed'].nunique(), 'seed')}. Gaps are in points. Groups that differ in "
-        "prevalence have a raw gap even under an equally good model; the diamond removes that."
+        "prevalence have a raw gap even under an equally good model; the diamond removes that. "
+        "Each number is its bar's."
     )
     with style.drawing(
         paths, 0.35 + 0.7 * len(blocks) + sum(heights), [method, *result_notes(runs)]

@@ -31,6 +31,8 @@ def describe_workload(
     listing = _dry_run(files, overrides)
     jobs = Counter(re.findall(r"^(?:local)?rule (\w+):$", listing, re.M))
     trainings = sum(jobs[rule] for rule in ("age_train", "retrain", "train_backbone"))
+    # A job that reads another's history only finishes that one's model.
+    trainings -= len(re.findall(r"^rule age_train:\n +input: .*/history\.csv", listing, re.M))
     yield f"Jobs to run: {jobs.total():,}, of which {trainings:,} train a network."
 
     needed = {"image stores": _store_bytes(config, listing, image_counts)}
