@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from cxrfair import tables
 from cxrfair.errors import UserError
+from cxrfair.files import csv_text
 from cxrfair.tables import column, optional_column, read_table
 
 CLEAN = "id,age,place\n007,58.5,Zürich\n010,61,Köln\n"
@@ -139,3 +140,7 @@ def test_what_pandas_writes_is_read_back(tmp_path, notes, delimiter, encoding):
 def test_one_unusual_character_does_not_turn_utf_8_into_another_encoding(tmp_path, text, rows):
     content = "id,No Finding,note\n" + "0001/0.png,0.0,Private Insurance\n" * rows + f"2,{text},\n"
     assert read_table(write(tmp_path, content))["No Finding"].iloc[-1] == text
+
+
+def test_no_header_or_cell_of_a_written_csv_is_a_formula():
+    assert csv_text(pd.DataFrame({"=1+1_score": ["@x"], "n": [-1]})) == "'=1+1_score,n\n'@x,-1\n"

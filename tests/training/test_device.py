@@ -68,3 +68,10 @@ def test_a_missing_device_is_named(monkeypatch):
         claim_device(ComputeSettings(device="cuda")),
     ):
         pass
+
+
+@pytest.mark.usefixtures("two_gpus")
+def test_float32_on_a_gpu_is_not_tf32(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
+    with claim_device(ComputeSettings(), "float32"):
+        assert not torch.backends.cudnn.allow_tf32

@@ -14,7 +14,7 @@ from cxrfair.config.base import updated
 from cxrfair.config.head_study import ActiveLearningSettings
 from cxrfair.config.methods import AGE_METHODS
 from cxrfair.errors import UserError
-from cxrfair.files import read_frame
+from cxrfair.files import read_frame, write_frame
 from cxrfair.model_folder import read_info
 from cxrfair.training import age_jobs
 from cxrfair.training.batches import infer
@@ -223,3 +223,13 @@ def test_a_staged_store_gives_the_same_model(study, tmp_path, monkeypatch):
         max(each.stat().st_size for each in folder.iterdir())
         == study.index.with_suffix(".pixels").stat().st_size
     )
+
+
+def test_a_finding_without_validation_cases_leaves_the_others_to_choose_the_epoch(study, tmp_path):
+    table = read_frame(study.head_splits)
+    table.loc[table["split"] == "validation", "Edema_label"] = 0
+    write_frame(table, tmp_path / "splits.parquet")
+    run = study.retrain(tmp_path / "run", splits=tmp_path / "splits.parquet")
+    scores = pd.read_csv(run / "history.csv").set_index("epoch")["validation_age_adjusted_auc"]
+    assert scores.notna().all()
+    assert read_info(run / "model").details["kept_epoch"] == scores.loc[2:].idxmax()
