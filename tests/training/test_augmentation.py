@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from torch.nn import functional
 
 from cxrfair.config.training import AugmentationSettings
 from cxrfair.training.augmentation import augment, draw_transforms
@@ -29,3 +30,12 @@ def test_rotations_and_zooms_fill_their_ranges():
     angle, zoom = torch.atan2(right, up).rad2deg(), torch.hypot(right, up) / 20
     assert [angle.min(), angle.max()] == pytest.approx([-15, 15], abs=0.5)
     assert [zoom.min(), zoom.max()] == pytest.approx([0.9, 1.1], abs=0.01)
+
+
+@pytest.mark.parametrize("size", [7, 48, 224])
+def test_the_warp_is_pytorchs_own(size):
+    images = torch.randint(0, 256, (5, 1, size, size), dtype=torch.uint8)
+    drawn = torch.from_numpy(draw_transforms(5, AugmentationSettings(), np.random.default_rng(0)))
+    grid = functional.affine_grid(functional.pad(drawn, (0, 1)), images.shape, align_corners=False)
+    expected = functional.grid_sample(images.float(), grid, align_corners=False)
+    torch.testing.assert_close(augment(images, drawn), expected, rtol=0, atol=0.02)

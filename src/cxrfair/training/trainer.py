@@ -156,7 +156,7 @@ class Trainer:
         steps = len(order) // size
         order = order[: steps * size].reshape(steps, size)
         transforms = draw_transforms(order.size, self.settings.augmentation, rng)
-        transforms_on_device = torch.from_numpy(transforms).view(steps, size, 2, 3).to(where)
+        transforms_on_device = torch.from_numpy(transforms).view(steps, size, 2, 2).to(where)
         order_on_device = torch.from_numpy(order).to(where)
 
         self.network.train()
