@@ -19,7 +19,7 @@ from cxrfair.config.statistics import StatisticsSettings
 from cxrfair.core.attributes import BUILT_IN, Attribute
 from cxrfair.core.notes import PredictionNotes
 from cxrfair.core.stored import write_frame
-from cxrfair.evaluation.family import Family
+from cxrfair.evaluation.family import FamilyPredictions
 from cxrfair.evaluation.group_curves import write_group_curves
 from cxrfair.evaluation.keys import RunKeys
 from cxrfair.evaluation.operating_point import write_operating_point
@@ -101,7 +101,7 @@ class Stored:
         return path
 
     def family(self, settings=SETTINGS):
-        return Family(self.predictions, self.runs, settings, self.attributes)
+        return FamilyPredictions(self.predictions, self.runs, settings, self.attributes)
 
     def curves(self):
         write_group_curves([self.family()], self.folder / "curves.parquet")

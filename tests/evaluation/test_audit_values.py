@@ -24,7 +24,6 @@ from benchmarks import real_predictions
 from benchmarks.cohorts import THRESHOLD, simulate
 from cxrfair.evaluation.audit import run_audit
 from cxrfair.evaluation.audit_settings import AuditSettings
-from cxrfair.metrics.ranking import age_adjusted_auc
 
 
 def test_matches_the_reference(shared, quick_audit):
@@ -58,6 +57,7 @@ def test_figures_with_a_closed_form(cohort, quick_audit):
     found = quick_audit(cohort).value
     women, positives = cohort[cohort.sex == "Female"], cohort[cohort.label == 1]
     missed = (women.label == 1) & (women.score < THRESHOLD)
+    decades = [each for _, each in cohort.groupby(cohort.age // 10) if each.label.nunique() == 2]
     expected = {
         ("sex", "Female", "missed_per_1000"): 1000 * missed.mean(),
         ("sex", "Female", "calibration"): women.score.mean() - women.label.mean(),
@@ -67,8 +67,9 @@ def test_figures_with_a_closed_form(cohort, quick_audit):
         ("age band", "50 to 59", "tpr"): positives.query("50 <= age < 60")
         .score.ge(THRESHOLD)
         .mean(),
-        ("age", "all", "age_adjusted_auc"): age_adjusted_auc(
-            cohort.label, cohort.score, cohort.age
+        ("age", "all", "age_adjusted_auc"): np.average(
+            [roc_auc_score(each.label, each.score) for each in decades],
+            weights=[each.label.sum() * (1 - each.label).sum() for each in decades],
         ),
     }
     assert {key: found[key] for key in expected} == pytest.approx(expected, abs=1e-6)

@@ -187,6 +187,21 @@ def test_an_audit_is_not_overwritten(folder, tmp_path):
         command("correct", folder / "old.csv", "--by", "sex", "--out", tmp_path)
 
 
+@pytest.mark.parametrize("mark", ["correction.json", "receipts"])
+def test_an_audit_does_not_overwrite_a_corrections_or_a_studys_report(mark, folder, tmp_path):
+    (tmp_path / mark).touch()
+    with pytest.raises(UserError, match="holds another report"):
+        command("audit", folder / "old.csv", "--out", tmp_path)
+
+
+def test_only_the_words_after_by_are_corrected_by(folder, tmp_path):
+    stray = ["--by", "age", "--attribute", "view", "sex", "--out", str(tmp_path)]
+    result = CliRunner().invoke(app, ["correct", str(folder / "old.csv"), *stray])
+    assert result.exit_code == 2
+    assert "sex" in result.output
+    assert not list(tmp_path.iterdir())
+
+
 def test_the_answer_gives_its_units_the_largest_loss_and_who_was_not_judged():
     table = predictions(findings=["Edema", "Mass"]).assign(race="White")
     table.loc[:7, "race"], table.loc[8:47, "sex"] = "Samoan", None

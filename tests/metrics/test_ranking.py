@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 
-from cxrfair.metrics.ranking import age_adjusted_auc, auc, average_precision, youden_threshold
+from cxrfair.metrics.ranking import Curve, auc, average_precision, stratified_auc, youden_threshold
 
 
 @pytest.fixture(params=range(12))
@@ -25,19 +25,20 @@ def test_youden_threshold_attains_the_best_j(tied):
     assert attained == pytest.approx((tpr - fpr).max())
 
 
-def test_age_adjusted_auc_counts_pairs_within_a_decade(tied):
+def test_stratified_auc_counts_pairs_within_a_decade(tied):
     labels, scores = tied
     age = np.r_[30, 39, np.random.default_rng(0).integers(18, 60, len(labels) - 2)]
     pairs = (labels[:, None] > labels) & (age[:, None] // 10 == age // 10)
     wins = (np.sign(scores[:, None] - scores) + 1) / 2
-    assert age_adjusted_auc(labels, scores, age) == pytest.approx(wins[pairs].mean())
+    decades = [Curve.of(labels[age // 10 == at], scores[age // 10 == at]) for at in range(1, 6)]
+    assert stratified_auc(decades) == pytest.approx(wins[pairs].mean())
 
 
 @pytest.mark.parametrize("labels", [[], [0, 0], [1, 1]])
 def test_one_class_gives_nan(labels):
     scores = [0.2, 0.7][: len(labels)]
     figures = [f(labels, scores) for f in (auc, average_precision, youden_threshold)]
-    assert np.isnan([*figures, age_adjusted_auc(labels, scores, scores)]).all()
+    assert np.isnan([*figures, stratified_auc([Curve.of(labels, scores)])]).all()
 
 
 def test_a_nan_score_is_refused():

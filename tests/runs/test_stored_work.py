@@ -135,3 +135,13 @@ def test_a_users_class_starts_from_a_finished_model(study, tmp_path, steps, froz
     assert bool(steps["taken"]) == trains_on
     # Batch normalisation moves with every step, even of no gradient.
     assert (weights_of(run) == weights_of(start)) == (frozen or not trains_on)
+
+
+def test_a_users_class_trains_its_only_epoch_itself(study, tmp_path):
+    (tmp_path / "own.py").write_text(OWN_CLASS)
+    entries = {"own": {"class": f"{tmp_path}/own.py:Own"}}
+    erm, own = (
+        study.own(tmp_path, name, method_settings=entries, training={"epochs": 1})
+        for name in ("erm", "own")
+    )
+    assert weights_of(own) != weights_of(erm)

@@ -8,7 +8,7 @@ import typer
 from cxrfair.cli.audit import audit
 from cxrfair.cli.check import check
 from cxrfair.cli.clean import clean
-from cxrfair.cli.correct import apply, correct
+from cxrfair.cli.correct import SeveralAfterBy, apply, correct
 from cxrfair.cli.init import init
 from cxrfair.cli.predict import predict
 from cxrfair.cli.run import run
@@ -26,7 +26,7 @@ app.command()(check)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(run)
 app.command()(status)
 app.command()(audit)
-app.command(context_settings={"allow_extra_args": True})(correct)
+app.command(cls=SeveralAfterBy)(correct)
 app.command()(apply)
 app.command()(predict)
 app.command()(clean)

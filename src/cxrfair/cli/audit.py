@@ -7,8 +7,8 @@ import typer
 from typer import Argument, Option
 
 from cxrfair.cli import inputs
+from cxrfair.cli.outputs import refuse_taken_folder
 from cxrfair.config.statistics import StatisticsSettings
-from cxrfair.core.errors import UserError
 
 DEFAULTS = {name: field.default for name, field in StatisticsSettings.model_fields.items()}
 HELP = {name: field.description for name, field in StatisticsSettings.model_fields.items()}
@@ -67,9 +67,7 @@ def audit(
         seed=seed,
     )
     report, metrics = out / "report.html", out / "metrics.csv"
-    given = {file.resolve() for file in [*scores, *(labels or [])]}
-    if out.is_file() or given & {report.resolve(), metrics.resolve()}:
-        raise UserError(f"--out {out} would overwrite a file of yours. Name another folder.")
+    refuse_taken_folder(out, "an audit", [report, metrics], [*scores, *(labels or [])])
     result = run_audit(scores, settings, labels or [])
     for remark in result.predictions.remarks:
         typer.echo(remark.text, err=True)

@@ -1,21 +1,35 @@
 """`cxrfair correct` and `cxrfair apply`."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from cxrfair.cli import inputs
 from cxrfair.cli.audit import DEFAULTS, HELP
+from cxrfair.cli.outputs import overwrites, refuse_taken_folder
 from cxrfair.core.errors import UserError
 
 Scores = Annotated[Path, Argument(help="A table of one model's scores: CSV, Excel or Parquet.")]
 
 
+class SeveralAfterBy(TyperCommand):
+    """Reads `--by age sex` as `--by age --by sex`, since an option takes only one word."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        words, option = list[str](), ""
+        for word in args:
+            if word.startswith("-"):
+                option = word.partition("=")[0]
+            elif option == "--by" and words[-1] != "--by":
+                words.append("--by")
+            words.append(word)
+        return super().parse_args(ctx, words)
+
+
 def correct(
-    context: typer.Context,
     scores: Scores,
     by: Annotated[
         list[str],
@@ -58,7 +72,7 @@ def correct(
     from cxrfair.reporting.html.correction_report import correction_page
 
     settings = CorrectSettings.checked(
-        by=[*by, *context.args],  # An option takes one word, so the others are left over.
+        by=by,
         equalise=equalise,
         strength=strength,
         sensitivity=sensitivity,
@@ -74,10 +88,7 @@ def correct(
         margin=margin,
     )
     stored, report, metrics = (out / n for n in ("correction.json", "report.html", "metrics.csv"))
-    if out.is_file() or _overwrites([stored, report, metrics], [scores, *(labels or [])]):
-        raise UserError(f"--out {out} would overwrite a file of yours. Name another folder.")
-    if report.exists() and not stored.exists():
-        raise UserError(f"--out {out} holds another report, such as an audit's. Name a new folder.")
+    refuse_taken_folder(out, "a correction", [stored, report, metrics], [scores, *(labels or [])])
     corrected = run_correction(scores, settings, labels or [])
     for remark in corrected.judged.remarks:
         typer.echo(remark.text, err=True)
@@ -117,14 +128,10 @@ def apply(
     from cxrfair.evaluation.correction.stored import read_correction
 
     settings = AuditSettings.checked(columns=inputs.columns(column), date_order=date_order)
-    if out.is_dir() or _overwrites([out], [correction, scores, *(labels or [])]):
+    if out.is_dir() or overwrites([out], [correction, scores, *(labels or [])]):
         raise UserError(f"--out {out} is a folder or one of the inputs. Name a new file.")
     check_format(out)
     applied = apply_correction(read_correction(correction), scores, labels or [], settings)
     for note in [*applied.notes, *write_decided(applied, scores, out)]:
         typer.echo(note, err=True)
     typer.echo(f"Wrote {out}, with the decisions. Rows: {len(applied.read.images):,}.")
-
-
-def _overwrites(written: Sequence[Path], read: Sequence[Path]) -> bool:
-    return any(a.samefile(b) for a in written if a.exists() for b in read if b.exists())

@@ -34,11 +34,16 @@ def run(
     Without --configfile it runs the synthetic demo.
     """
     require_pipeline()
-    arguments = ["--snakefile", str(PIPELINE / "Snakefile"), *map(shipped, context.args)]
+    arguments = ["--snakefile", str(PIPELINE / "Snakefile"), *map(_with_shipped, context.args)]
     if not full_output:
         os.environ[DISPLAY_VARIABLE] = "1"
         arguments.insert(0, "--nocolor")  # Its output goes to a file.
     os.execv(sys.executable, [sys.executable, "-m", "snakemake", *arguments])
+
+
+def _with_shipped(word: str) -> str:
+    option, equals, value = word.partition("=")
+    return option + equals + shipped(value) if word.startswith("--") else shipped(word)
 
 
 def invocation(files: ConfigFiles, overrides: Overrides, more: MoreValues) -> "Invocation":

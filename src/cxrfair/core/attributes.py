@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
+MAX_GROUPS = 50
+
 
 class Attribute(BaseModel, frozen=True):
     """Shifts, methods and evaluation read a column only through one of these."""

@@ -1,5 +1,6 @@
 """Files that are written whole or not at all."""
 
+import hashlib
 import os
 import re
 import shutil
@@ -47,6 +48,11 @@ def copy_folder(source: Path, copy: Path) -> None:
             shutil.copyfile(file, name)
 
     shutil.copytree(source, copy, ignore=shutil.ignore_patterns(".*"), copy_function=link)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_text(text: str, path: Path) -> None:

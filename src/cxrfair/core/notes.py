@@ -8,6 +8,8 @@ from cxrfair.core.attributes import DEMOGRAPHICS, Attribute
 
 SYNTHETIC = "Synthetic data: these results say nothing about real patients."
 
+History = list[dict[str, float]]
+"""The rows of a history.csv: one for each epoch or round."""
 Thresholds = dict[str, float | None]
 
 

@@ -6,12 +6,11 @@ import pandas as pd
 
 from cxrfair.config.data import OwnAttribute
 from cxrfair.core import values
-from cxrfair.core.attributes import Attribute
+from cxrfair.core.attributes import MAX_GROUPS, Attribute
 from cxrfair.core.columns import is_reserved
 from cxrfair.core.errors import UserError, unknown
 from cxrfair.core.tables import optional_column, source
 
-MAX_GROUPS = 50
 _MAX_CODES = 10
 
 

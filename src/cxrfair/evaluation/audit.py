@@ -13,13 +13,13 @@ from cxrfair.core.errors import UserError
 from cxrfair.evaluation.across_thresholds import across_thresholds
 from cxrfair.evaluation.audit_settings import AuditSettings
 from cxrfair.evaluation.cases import Cases
+from cxrfair.evaluation.disclosure import mark_exposing
 from cxrfair.evaluation.evidence import Evidence
-from cxrfair.evaluation.exposure import mark_exposing
 from cxrfair.evaluation.groupings import Grouping, groupings_of
 from cxrfair.evaluation.harms import harms
 from cxrfair.evaluation.model_comparison import Contender, compare_models
 from cxrfair.evaluation.over_time import Periods, judge_changes, over_time
-from cxrfair.evaluation.period_exposure import PeriodExposure
+from cxrfair.evaluation.period_disclosure import PeriodDisclosure
 from cxrfair.evaluation.published import published
 from cxrfair.evaluation.reading.predictions import ModelOutput, Predictions
 from cxrfair.evaluation.reading.read import Tables, read_predictions
@@ -172,10 +172,10 @@ def _by_period(
     periods: Periods,
     settings: AuditSettings,
 ) -> Iterator[Result]:
-    exposure, changes = PeriodExposure(groupings, periods), []
+    disclosure, changes = PeriodDisclosure(groupings, periods), []
     for cases in findings:
         rates, own_changes = over_time(cases, groupings, periods, settings)
-        exposure.mark(rates, cases)
+        disclosure.mark(rates, cases)
         changes += own_changes
         yield from rates
     yield from judge_changes(changes, settings)

@@ -44,7 +44,7 @@ class Scored:
         return dict(self.keys) | about | {"swept_value": None if swept is None else str(swept)}
 
 
-class Family:
+class FamilyPredictions:
     """It numbers patients and images once, so that none counts twice in any mean."""
 
     def __init__(

@@ -9,15 +9,15 @@ import pandas as pd
 from cxrfair.core.columns import label_column, score_column
 from cxrfair.core.stored import write_frame
 from cxrfair.evaluation.cases import count_distinct
-from cxrfair.evaluation.exposure import FEWEST
-from cxrfair.evaluation.family import Family, run_columns
+from cxrfair.evaluation.disclosure import FEWEST
+from cxrfair.evaluation.family import FamilyPredictions, run_columns
 
 MAX_STEPS = 10
 _COLUMNS = ["finding", "attribute", "group", "tpr", "fpr", "predicted", "observed"]
 _COLUMNS += ["positive_patients", "negative_patients"]
 
 
-def write_group_curves(families: Sequence[Family], path: Path) -> None:
+def write_group_curves(families: Sequence[FamilyPredictions], path: Path) -> None:
     """A row for each step down the scores, by each studied attribute.
 
     `tpr` and `fpr` are the rates if this step and those above are flagged. `predicted` and
@@ -33,7 +33,9 @@ def write_group_curves(families: Sequence[Family], path: Path) -> None:
     write_frame(pd.concat([run_columns(parts), steps], axis=1), path)
 
 
-def _of_method(family: Family, images: pd.DataFrame, numbering: pd.DataFrame) -> Iterator[tuple]:
+def _of_method(
+    family: FamilyPredictions, images: pd.DataFrame, numbering: pd.DataFrame
+) -> Iterator[tuple]:
     for finding in family.findings:
         labels, scores = images[label_column(finding)].astype(float), images[score_column(finding)]
         # Folds and seeds score on scales of their own, so their ranks are pooled.

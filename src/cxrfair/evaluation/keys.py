@@ -5,7 +5,6 @@ from typing import Literal
 from pydantic import BaseModel
 
 StudyName = Literal["age", "head", "study"]
-"""cxrfair's own method, which every other is also compared with."""
 
 
 class RunKeys(BaseModel, frozen=True):

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from cxrfair.config.statistics import StatisticsSettings
 from cxrfair.evaluation.cases import Cases, Part
 from cxrfair.evaluation.comparisons import decide, difference
+from cxrfair.evaluation.disclosure import FEWEST, mark_exposing
 from cxrfair.evaluation.estimate import Estimate
 from cxrfair.evaluation.evidence import (
     Evidence,
@@ -26,7 +27,6 @@ from cxrfair.evaluation.evidence import (
     means_by_figure,
     rests_on,
 )
-from cxrfair.evaluation.exposure import FEWEST, mark_exposing
 from cxrfair.evaluation.flag_rates import FlagRates, decisions_at
 from cxrfair.evaluation.groupings import Grouping
 from cxrfair.evaluation.mistakes import RATES, with_illness_positive

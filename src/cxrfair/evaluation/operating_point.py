@@ -13,9 +13,9 @@ from cxrfair.core.attributes import group_columns
 from cxrfair.core.columns import VALIDATION, label_column, score_column
 from cxrfair.core.errors import UserError
 from cxrfair.core.stored import read_frame, write_frame
+from cxrfair.evaluation.disclosure import mark_exposing
 from cxrfair.evaluation.evidence import INTERVALS, Evidence, estimates_of, fewest_of, over_runs
-from cxrfair.evaluation.exposure import mark_exposing
-from cxrfair.evaluation.family import Family, Scored, labelled
+from cxrfair.evaluation.family import FamilyPredictions, Scored, labelled
 from cxrfair.evaluation.group_rows import Groups
 from cxrfair.evaluation.groupings import Grouping, grouping_by
 from cxrfair.evaluation.keys import RunKeys
@@ -33,7 +33,7 @@ def write_operating_point(
     statistics: StatisticsSettings,
     operating_point: Path,
 ) -> None:
-    family = Family(predictions, runs, statistics)
+    family = FamilyPredictions(predictions, runs, statistics)
     findings = family.findings
     finding = settings.finding or (USUAL_FINDING if USUAL_FINDING in findings else findings[0])
     if finding not in findings:

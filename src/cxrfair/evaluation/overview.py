@@ -10,7 +10,7 @@ import pandas as pd
 from cxrfair.config.statistics import StatisticsSettings
 from cxrfair.core.stored import write_frame
 from cxrfair.evaluation.evidence import Evidence, mean_of, means_by_figure
-from cxrfair.evaluation.family import Family, labelled
+from cxrfair.evaluation.family import FamilyPredictions, labelled
 from cxrfair.evaluation.pooled import (
     JOINT_AUC,
     OF_ALL_ATTRIBUTES,
@@ -25,12 +25,14 @@ from cxrfair.evaluation.table import ALL, TableNotes
 from cxrfair.evaluation.trends import gap_name, within_name
 
 
-def write_overview(tasks: Sequence[Family], settings: StatisticsSettings, path: Path) -> None:
+def write_overview(
+    tasks: Sequence[FamilyPredictions], settings: StatisticsSettings, path: Path
+) -> None:
     """For each confounding that several tasks have, on their own test sets and on external ones.
 
     Its rows have no `studied`, and their `target` is such as `3 tasks`.
     """
-    by_test_set: dict[str, list[Family]] = {}
+    by_test_set: dict[str, list[FamilyPredictions]] = {}
     for task in tasks:
         keys = task.files[0].keys
         external = "" if keys.test_dataset == keys.dataset else keys.test_dataset
@@ -41,7 +43,7 @@ def write_overview(tasks: Sequence[Family], settings: StatisticsSettings, path: 
     write_frame(labelled(rows), path, notes)
 
 
-def _over_tasks(tasks: Sequence[Family], settings: StatisticsSettings) -> list[Rows]:
+def _over_tasks(tasks: Sequence[FamilyPredictions], settings: StatisticsSettings) -> list[Rows]:
     """Tasks on one dataset share their patients, so those are numbered once for all."""
     ids = [task.files[0].keys.test_dataset + "/" + task.patient_ids.astype(str) for task in tasks]
     everyone = pd.Index(np.unique(np.concatenate(ids)))
@@ -71,7 +73,7 @@ def _over_tasks(tasks: Sequence[Family], settings: StatisticsSettings) -> list[R
     return rows + comparison_rows(methods, compared, [], settings)
 
 
-def _figures(task: Family, method: Pooled) -> Iterator[Evidence]:
+def _figures(task: FamilyPredictions, method: Pooled) -> Iterator[Evidence]:
     """Only the gaps by the attributes that this task studies."""
     own = method.headline
     yield own[ALL, "auc"]

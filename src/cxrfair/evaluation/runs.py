@@ -12,6 +12,7 @@ from cxrfair.config.statistics import StatisticsSettings
 from cxrfair.core.attributes import Attribute
 from cxrfair.core.stored import write_frame
 from cxrfair.evaluation.cases import SIZES, Cases, Part, Size
+from cxrfair.evaluation.disclosure import mark_exposing
 from cxrfair.evaluation.evidence import (
     Evidence,
     intervals_of,
@@ -20,8 +21,7 @@ from cxrfair.evaluation.evidence import (
     over_runs,
     rests_on,
 )
-from cxrfair.evaluation.exposure import mark_exposing
-from cxrfair.evaluation.family import Family, Scored, by_run, labelled, repeats
+from cxrfair.evaluation.family import FamilyPredictions, Scored, by_run, labelled, repeats
 from cxrfair.evaluation.group_rows import HEADLINE, why_empty
 from cxrfair.evaluation.groupings import groupings_of
 from cxrfair.evaluation.keys import RunKeys
@@ -69,7 +69,7 @@ def evaluate(
     statistics: Path,
 ) -> None:
     """`attributes` are those that the methods are to make fair."""
-    family = Family(predictions, runs, settings, attributes)
+    family = FamilyPredictions(predictions, runs, settings, attributes)
     rows, methods = measure_methods(family, settings)
     rows += [(each.files, list(mean_rows(each))) for each in methods]
     rows += comparison_rows(methods, _compared(family, attributes), family.studied, settings)
@@ -78,7 +78,7 @@ def evaluate(
 
 
 def measure_methods(
-    family: Family, settings: StatisticsSettings, *, in_brief: bool = False
+    family: FamilyPredictions, settings: StatisticsSettings, *, in_brief: bool = False
 ) -> tuple[list[Rows], list[Pooled]]:
     """Each method's rows by finding, and its means. `in_brief`, only the headline figures."""
     rows: list[Rows] = []
@@ -100,7 +100,7 @@ def measure_methods(
     return rows, methods
 
 
-def _compared(family: Family, studied: Sequence[str]) -> list[Key]:
+def _compared(family: FamilyPredictions, studied: Sequence[str]) -> list[Key]:
     """The figures in which methods are compared. The first is primary."""
     study = family.files[0].keys.study
     if study == "head":
@@ -116,7 +116,7 @@ def _compared(family: Family, studied: Sequence[str]) -> list[Key]:
 
 
 def _method(
-    family: Family, files: list[Scored], settings: StatisticsSettings, in_brief: bool
+    family: FamilyPredictions, files: list[Scored], settings: StatisticsSettings, in_brief: bool
 ) -> tuple[list[Rows], list[Evidence]]:
     """One method's rows at one setting, and the evidence of its headline figures."""
     keys, (images, numbering) = files[0].keys, family.stacked(files)

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from cxrfair.config.statistics import StatisticsSettings
 from cxrfair.evaluation.cases import Cases
+from cxrfair.evaluation.disclosure import FEWEST, mark_exposing
 from cxrfair.evaluation.evidence import Evidence
-from cxrfair.evaluation.exposure import FEWEST, mark_exposing
 from cxrfair.evaluation.group_rows import Groups
 from cxrfair.evaluation.groupings import Grouping
 from cxrfair.evaluation.mistakes import is_disease

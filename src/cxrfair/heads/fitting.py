@@ -10,6 +10,7 @@ from cxrfair.config.head_study import ActiveLearningSettings
 from cxrfair.config.heads import Head
 from cxrfair.core import plugins
 from cxrfair.core.digest import identity
+from cxrfair.core.notes import History
 from cxrfair.core.plugins import Component
 from cxrfair.core.storage import Storage, content_name
 from cxrfair.data.samples import Samples
@@ -20,8 +21,6 @@ from cxrfair.training.balance import inverse_cell_frequency
 from cxrfair.training.model_folder import Arrays
 
 log = logging.getLogger(__name__)
-
-Curve = list[dict[str, float]]
 
 
 @dataclass
@@ -77,12 +76,12 @@ class Fitter:
         self.images = len(training)
         return name, {**validation_measures(*self._on_validation()), "seconds": seconds}
 
-    def fit_once(self, training: Samples) -> Curve:
+    def fit_once(self, training: Samples) -> History:
         seconds = self.search(training)
         measures = self.fit(training)[1]
         return [{**measures, "seconds": seconds or measures["seconds"]}]
 
-    def fit_actively(self, pool: Samples, settings: ActiveLearningSettings) -> Curve:
+    def fit_actively(self, pool: Samples, settings: ActiveLearningSettings) -> History:
         from cxrfair.heads.active import Learner, first_labelled, learn_actively
 
         def look(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

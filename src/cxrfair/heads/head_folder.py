@@ -43,7 +43,7 @@ def save_head(
         write_model(scratch, info, arrays, seen)
 
 
-def load_head(folder: Path, threads: int = 1) -> Scorer:
+def load_head(folder: Path) -> Scorer:
     """From embeddings to scores. Only built-in classifiers load, so the folder runs no code."""
     info = read_info(folder)
     if info.classifier and info.classifier["name"] not in CLASSIFIERS:
@@ -58,7 +58,7 @@ def load_head(folder: Path, threads: int = 1) -> Scorer:
         raise damaged(folder, f"{WEIGHTS_FILE} is not that of a head")
     reference = CLASSIFIERS[info.classifier["name"]].reference
     component = Component(reference=reference, settings=info.classifier["settings"])
-    classifier, reduction = plugins.create(component, 0, threads), Reduction.of(arrays)
+    classifier, reduction = plugins.create(component, 0, 1), Reduction.of(arrays)
     classifier.arrays = {k: v for k, v in arrays.items() if k not in reduction.arrays()}
     try:
         outputs = classifier.scores(reduction(reduction.mean[None])).shape[1]

@@ -13,7 +13,7 @@ from cxrfair.core.columns import SYNONYMS, findings_in
 from cxrfair.core.errors import UserError
 from cxrfair.core.stored import read_frame, write_frame
 from cxrfair.core.tables import Source, column, name_key, optional_column, read_table
-from cxrfair.data.readers.layout import without_image_suffix
+from cxrfair.data.readers.layout import path_endings
 from cxrfair.data.store import MISSING, OK, pixel_hash
 from cxrfair.heads.embedding_table import write_embeddings
 
@@ -112,14 +112,14 @@ def _flat(embedding: np.ndarray | None) -> np.ndarray:
 def _rows_for(images: pd.DataFrame, ids: pd.Series) -> np.ndarray:
     """Each image's row, or -1. A name may have other folders before it, or another extension."""
     whole, by_ending = defaultdict(list), defaultdict(list)
-    for row, endings in enumerate(map(_endings, ids)):
+    for row, endings in enumerate(map(path_endings, ids)):
         whole[endings[0]].append(row)
         for ending in endings:
             by_ending[ending].append(row)
     rows = np.full(len(images), -1)
     for at, (image_id, path) in enumerate(images[["image_id", "path"]].itertuples(index=False)):
-        own = _endings(image_id)
-        longer = [each for each in _endings(path) if each.count("/") >= len(own)]
+        own = path_endings(image_id)
+        longer = [each for each in path_endings(path) if each.count("/") >= len(own)]
         tried = [*(by_ending.get(each) for each in [*longer, own[0]]), *map(whole.get, own[1:])]
         found = next(filter(None, tried), [-1])
         if len(found) > 1:
@@ -129,8 +129,3 @@ def _rows_for(images: pd.DataFrame, ids: pd.Series) -> np.ndarray:
     if (shared := np.bincount(rows[rows >= 0], minlength=len(ids)) > 1).any():
         values.refuse(ids, shared, "could be several of the dataset's images. Give its folder too.")
     return rows
-
-
-def _endings(path: str) -> list[str]:
-    parts = without_image_suffix(path.replace("\\", "/")).casefold().split("/")
-    return ["/".join(parts[start:]) for start in range(len(parts))]

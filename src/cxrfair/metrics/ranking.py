@@ -7,8 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cxrfair.core.attributes import AGE
-
 
 def rank_cells(labels: ArrayLike, scores: ArrayLike) -> tuple[NDArray, NDArray]:
     """Sort once: return each row's cell in a `Curve`, and the thresholds, highest first.
@@ -90,14 +88,6 @@ def auc(labels: ArrayLike, scores: ArrayLike) -> float:
 def average_precision(labels: ArrayLike, scores: ArrayLike) -> float:
     """The area under the precision-recall curve (AUPRC), without interpolation."""
     return float(Curve.of(labels, scores).average_precision())
-
-
-def age_adjusted_auc(labels: ArrayLike, scores: ArrayLike, age: ArrayLike) -> float:
-    """The AUC over pairs within one 10-year bin, which gives no credit for guessing age."""
-    labels, scores = np.asarray(labels), np.asarray(scores)
-    bins = np.asarray(age, dtype=float) // AGE.step
-    curves = [Curve.of(labels[bins == b], scores[bins == b]) for b in np.unique(bins)]
-    return float(stratified_auc(curves))
 
 
 def youden_threshold(labels: ArrayLike, scores: ArrayLike) -> float:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from cxrfair.config.statistics import StatisticsSettings
 from cxrfair.evaluation import runs as evaluation
-from cxrfair.evaluation.family import Family
+from cxrfair.evaluation.family import FamilyPredictions
 from cxrfair.evaluation.group_curves import write_group_curves
 from cxrfair.evaluation.keys import RunKeys
 from cxrfair.evaluation.overview import write_overview
@@ -43,7 +43,9 @@ def summarise_study(
     """What takes all families of a user's study. `by_dataset` has their runs, one after another."""
     folders = iter(by_dataset)
     families = [
-        Family([file_for(next(folders), run.test_dataset) for run in keys], keys, settings, names)
+        FamilyPredictions(
+            [file_for(next(folders), run.test_dataset) for run in keys], keys, settings, names
+        )
         for keys, names in zip(runs, attributes, strict=True)
     ]
     write_group_curves(families, curves)

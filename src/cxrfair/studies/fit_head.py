@@ -12,10 +12,10 @@ from cxrfair.config.heads import ORIGINAL, Head
 from cxrfair.core import plugins
 from cxrfair.core.columns import TRAIN, VALIDATION
 from cxrfair.core.files import atomic, write_text
-from cxrfair.core.notes import Cost
+from cxrfair.core.notes import Cost, History
 from cxrfair.core.storage import Storage, content_name
 from cxrfair.data.samples import Samples
-from cxrfair.heads.fitting import Curve, Fitter
+from cxrfair.heads.fitting import Fitter
 from cxrfair.heads.head_folder import describe, last_layer, own_head, save_head
 from cxrfair.heads.reduction import Reduction, fit_reduction, standardisation
 from cxrfair.heads.remembered import remembered
@@ -99,7 +99,7 @@ def _fit(
     *,
     threads: int,
     storage: Storage,
-) -> tuple[Fitter, Reduction, Curve]:
+) -> tuple[Fitter, Reduction, History]:
     training = data.images.split(TRAIN)
     if not head.reduce:
         reduce = standardisation(training.inputs)

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from cxrfair.config.training import ComputeSettings
 from cxrfair.core.columns import TRAIN, VALIDATION
-from cxrfair.core.notes import Cost
+from cxrfair.core.notes import Cost, History
 from cxrfair.core.storage import Storage, content_name
 from cxrfair.core.stored import read_frame, read_notes, write_frame
 from cxrfair.data.samples import Samples, warmup_column
@@ -31,8 +31,6 @@ from cxrfair.training.frozen import FrozenNetwork
 from cxrfair.training.model_folder import read_info
 from cxrfair.training.network import save_network
 from cxrfair.training.trainer import Trainer, write_history
-
-Curve = list[dict[str, float]]
 
 
 class WarmupNotes(BaseModel):
@@ -170,7 +168,9 @@ def _complete(
         trainer.progress.kept_epoch = read_info(run.start).details["kept_epoch"]
         trainer.progress.history = pd.read_csv(start_history).to_dict("records")
     else:
-        if warmup and method.continues_warmup and not (run.is_frozen and method.learns_features):
+        # In a training of one epoch, the warm-up would leave the method none.
+        goes_on = method.continues_warmup and trainer.settings.epochs > 1
+        if warmup and goes_on and not (run.is_frozen and method.learns_features):
             trainer.restore(load_state(warmup))
         with run.storage.claim(TRAININGS, f"{name}.pt") as path:
             before.hand_over(trainer, training, path)
@@ -185,7 +185,7 @@ def _complete(
     return trainer, name
 
 
-def _train_actively(run: Training, before: Predecessor) -> tuple[Trainer, str, Curve]:
+def _train_actively(run: Training, before: Predecessor) -> tuple[Trainer, str, History]:
     from cxrfair.heads.active import Learner, learn_actively
 
     pool, latest = run.data.images.split(TRAIN), list[tuple[Trainer, str]]()

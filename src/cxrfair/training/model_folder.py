@@ -1,6 +1,5 @@
 """A finished model as a folder of data: `model.json`, `weights.safetensors` and a model card."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,6 +13,7 @@ from safetensors.numpy import load, save
 import cxrfair
 from cxrfair.config.base import explain
 from cxrfair.core.errors import UserError
+from cxrfair.core.files import sha256_of
 from cxrfair.core.notes import SplitNotes
 from cxrfair.core.stored import FORMAT_VERSION, check_version
 
@@ -132,7 +132,7 @@ def write_model(
     if seen is not None:
         write_arrays({"hashes": np.asarray(seen, np.uint64)}, folder / SEEN_FILE)
     checksums = {
-        name: _sha256(folder / name) for name in _CHECKED_FILES if (folder / name).exists()
+        name: sha256_of(folder / name) for name in _CHECKED_FILES if (folder / name).exists()
     }
     info = info.model_copy(update={"checksums": checksums, "format_version": FORMAT_VERSION})
     (folder / INFO_FILE).write_text(info.model_dump_json(indent=2) + "\n", encoding="utf-8")
@@ -162,7 +162,7 @@ def read_weights(folder: Path) -> Arrays:
         path = folder / name
         if (name in checksums or name == WEIGHTS_FILE) and not path.is_file():
             raise damaged(folder, f"it has no {name}")
-        if name in checksums and _sha256(path) != checksums[name]:
+        if name in checksums and sha256_of(path) != checksums[name]:
             raise damaged(folder, f"{name} is not the file that the model was saved with")
     arrays = read_arrays(folder / WEIGHTS_FILE)
     if broken := [name for name, each in arrays.items() if not np.isfinite(each).all()]:
@@ -177,11 +177,6 @@ def read_seen(folder: Path) -> np.ndarray | None:
 
 def damaged(path: Path, reason: object) -> UserError:
     return UserError(f"{path} is damaged ({str(reason).rstrip('.')}). Copy the whole model again.")
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _model_card(info: ModelInfo) -> str:

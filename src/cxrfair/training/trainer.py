@@ -14,6 +14,7 @@ from torch import Tensor
 from cxrfair.config.training import TrainingSettings
 from cxrfair.core.errors import UserError
 from cxrfair.core.files import write_text
+from cxrfair.core.notes import History
 from cxrfair.data.samples import Samples
 from cxrfair.training.augmentation import augment, draw_transforms
 from cxrfair.training.batches import infer, stream
@@ -39,7 +40,7 @@ class Progress:
     step: int = 0
     seconds: float = 0.0
     totals: dict[str, Tensor] = field(default_factory=dict)
-    history: list[dict[str, float]] = field(default_factory=list)
+    history: History = field(default_factory=list)
     flagged: dict[int, Tensor] = field(default_factory=dict)
     """Each epoch's decisions on the validation images."""
     is_finished: bool = False
@@ -242,5 +243,5 @@ class Trainer:
         )
 
 
-def write_history(rows: list[dict[str, float]], path: Path) -> None:
+def write_history(rows: History, path: Path) -> None:
     write_text(pd.DataFrame(rows).to_csv(index=False), path)

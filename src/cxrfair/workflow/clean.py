@@ -1,8 +1,10 @@
 """Finding the stored work that a config no longer uses."""
 
+import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from cxrfair.core.errors import UserError
@@ -69,10 +71,8 @@ def delete(results: Path, files: list[Path]) -> None:
     notes = (_note_on(results, file) for file in files if file.is_relative_to(results / STORED))
     for file in [*files, *{note for note in notes if note.exists()}]:
         file.unlink()
-        for folder in file.parents:
-            if any(folder.iterdir()):
-                break
-            folder.rmdir()
+        with suppress(OSError):  # The folder still holds something.
+            os.removedirs(file.parent)
 
 
 def _files_below(folder: Path) -> Iterator[Path]:

@@ -1,6 +1,5 @@
 """How long the jobs of a run would take on this machine."""
 
-import os
 import sys
 import time
 from collections import defaultdict
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 import torch
+from snakemake.utils import available_cpu_count
 
 from cxrfair.core.columns import TEST, TRAIN, VALIDATION
 from cxrfair.core.errors import UserError
@@ -20,6 +20,7 @@ from cxrfair.workflow.effort import Effort, effort_of
 from cxrfair.workflow.pace import Pace, time_embedding, time_head, time_training
 from cxrfair.workflow.plan import Plan
 from cxrfair.workflow.progress.wording import rough_time
+from cxrfair.workflow.resources import PACKING_THREADS
 from cxrfair.workflow.supervision import PlannedJob
 
 # What a job costs beside the work that is timed. Elsewhere than on Linux, each imports anew.
@@ -72,7 +73,8 @@ class _Estimate:
         if job.rule == "pack_images":
             dataset, size = job.wildcards["dataset"], int(job.wildcards["size"])
             images = len(self.measures.paths[dataset])
-            return "reading", images * self._decode(dataset, size) / (os.cpu_count() or 1)
+            cores = min(PACKING_THREADS, available_cpu_count())
+            return "reading", images * self._decode(dataset, size) / cores
         if not (effort := effort_of(self.plan, job.rule, job.wildcards)):
             return "the rest", 0
         counts, pace = self.measures.images[effort.table], self._pace(effort)
@@ -82,7 +84,7 @@ class _Estimate:
         if job.rule == "embed" and effort.network.frozen:  # It has no store to read from.
             source = self.plan.embeddings[job.wildcards["embedding"]].source
             decoding = self._decode(source.dataset, source.network.image_size)
-            seconds += scored * decoding / min(self.compute.threads, os.cpu_count() or 1)
+            seconds += scored * decoding / min(self.compute.threads, available_cpu_count())
         return "training" if effort.training else "embedding", seconds + scored * pace.inference
 
     def _pace(self, effort: Effort) -> Pace:

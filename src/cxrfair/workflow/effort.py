@@ -54,7 +54,7 @@ def effort_of(plan: Plan, rule: str, wildcards: Mapping[str, str]) -> Effort | N
         return _of_training(job, run.view, epochs=rounds * epochs * _ACTIVE_SHARE, passes=rounds)
     if run.start and job.method.version:  # A built-in method that refits the last layer.
         return _of_training(job, run.view, passes=1)
-    return _of_training(job, run.view, epochs=epochs - bool(run.warmup), goal=epochs)
+    return _of_training(job, run.view, epochs=max(1, epochs - bool(run.warmup)), goal=epochs)
 
 
 def _of_training(job: TrainingJob, view: View, **amounts: float) -> Effort:

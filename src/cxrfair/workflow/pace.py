@@ -1,6 +1,5 @@
 """How fast this machine runs a network, from a few steps on noise."""
 
-import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import torch
+from snakemake.utils import available_cpu_count
 
 from cxrfair.config.network import NetworkSettings
 from cxrfair.config.training import ComputeSettings, TrainingSettings
@@ -67,7 +67,7 @@ def time_embedding(settings: NetworkSettings, precision: str, compute: ComputeSe
 def _device(compute: ComputeSettings, precision: str) -> Iterator[Device]:
     """As a job would have it. One more place on each GPU means that a run does not hold it up."""
     threads = torch.get_num_threads()
-    torch.set_num_threads(min(compute.threads, os.cpu_count() or 1))
+    torch.set_num_threads(min(compute.threads, available_cpu_count()))
     more = {"jobs_per_gpu": compute.jobs_per_gpu + 1, "compile": False}
     try:
         with claim_device(compute.model_copy(update=more), precision) as device:

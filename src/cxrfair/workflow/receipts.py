@@ -1,6 +1,5 @@
 """What made each file of the results, kept beside them. It alone says whether one is current."""
 
-import hashlib
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from cxrfair.core.files import write_text
+from cxrfair.core.files import sha256_of, write_text
 from cxrfair.core.storage import content_name
 
 RECEIPTS = "receipts"
@@ -100,7 +99,7 @@ class Receipts:
         if receipt := self.read(path):
             return receipt.mark
         files = sorted(each for each in path.rglob("*") if each.is_file()) or [path]
-        return content_name(files=list(map(_content_digest, files)))
+        return content_name(files=list(map(sha256_of, files)))
 
     def _file(self, path: Path) -> Path:
         return self.root / RECEIPTS / f"{path.relative_to(self.root)}.receipt"
@@ -123,8 +122,3 @@ def paths_of(files: Files) -> list[Path]:
         for each in files.values()
         for path in ([each] if isinstance(each, str) else each)
     ]
-
-
-def _content_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

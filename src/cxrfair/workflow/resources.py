@@ -13,6 +13,7 @@ from cxrfair.training.nvidia import CUDA126_INDEX, local_gpu_count
 
 Resource = int | Callable[..., int]
 
+PACKING_THREADS = 32
 # Measured for DenseNet-121 in float32, which is at the hungry end of the usual backbones.
 _ACTIVATION_MB_PER_PIXEL = 0.0031
 # Few nodes could give more. What does not fit is read from disk in each epoch.

@@ -32,7 +32,8 @@ def describe_workload(
 
     needed = _bytes_needed(plan, jobs, image_counts)
     parts = ", ".join(f"{name} {rough_size(size)}" for name, size in needed.items() if size)
-    nearest = next(path for path in plan.config.results.absolute().parents if path.exists())
+    results = plan.config.results.absolute()
+    nearest = next(path for path in (results, *results.parents) if path.exists())
     total, free = needed.total(), shutil.disk_usage(nearest).free
     amount = f"about {rough_size(total)} ({parts})" if total else "little, only for the results"
     yield f"Disk needed: {amount}. Free: {rough_size(free)}."

@@ -130,6 +130,12 @@ def without_image_suffix(name: str) -> str:
     return stem if dot + suffix.lower() in IMAGE_SUFFIXES else name
 
 
+def path_endings(path: str) -> list[str]:
+    """`a/b/c`, `b/c` and `c`, for `A/B/C.png`."""
+    parts = without_image_suffix(path.replace("\\", "/")).casefold().split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
 def visible_entries(folder: Path | str) -> list[os.DirEntry[str]]:
     """A folder's entries by name, without what macOS, Excel and file systems leave behind."""
     litter = (".", "~$", "__MACOSX", "lost+found")

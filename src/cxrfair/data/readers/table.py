@@ -14,7 +14,7 @@ from cxrfair.core.errors import UserError
 from cxrfair.core.tables import column, name_key, optional_column, read_table, source
 from cxrfair.data.readers import nih
 from cxrfair.data.readers.base import Reader
-from cxrfair.data.readers.layout import files_below, without_image_suffix
+from cxrfair.data.readers.layout import files_below, path_endings
 from cxrfair.data.readers.shared import CHEXPERT_FINDINGS
 from cxrfair.data.tag_survey import survey_tags, views_named
 
@@ -175,14 +175,14 @@ def _find_images(cells: pd.Series, folder: Path) -> pd.Series:
     # A cell may leave out folders or the extension, or carry another computer's folders.
     whole, by_ending = defaultdict(list), defaultdict(list)
     for path in files_below(folder):
-        endings = _endings(Path(path).relative_to(folder).as_posix())
+        endings = path_endings(Path(path).relative_to(folder).as_posix())
         whole[endings[0]].append(path)
         for ending in endings:
             by_ending[ending].append(path)
     # If most paths like it are right as written, a namesake further down is a mask or a preview.
     is_whole = exists.groupby(written.str.count("/")).transform("mean") >= 0.5
     found = {}
-    for row, endings in lost.map(_endings).items():
+    for row, endings in lost.map(path_endings).items():
         further_down = [] if is_whole[row] else by_ending.get(endings[0])
         matches = further_down or next((whole[e] for e in endings if e in whole), [])
         if len(matches) > 1:
@@ -191,9 +191,3 @@ def _find_images(cells: pd.Series, folder: Path) -> pd.Series:
         if matches:
             found[row] = matches[0]
     return pd.Series(found, dtype="str").reindex(paths.index).fillna(paths)
-
-
-def _endings(path: str) -> list[str]:
-    """`a/b/c`, `b/c` and `c`, for `A/B/C.png`."""
-    parts = without_image_suffix(path).casefold().split("/")
-    return ["/".join(parts[start:]) for start in range(len(parts))]

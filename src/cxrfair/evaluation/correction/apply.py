@@ -15,7 +15,7 @@ from cxrfair.evaluation.audit_settings import AuditSettings
 from cxrfair.evaluation.cases import is_flag
 from cxrfair.evaluation.correction.stored import Correction
 from cxrfair.evaluation.correction.threshold import TOPS, ScoreScale, logits_of, scale_of
-from cxrfair.evaluation.exposure import FEWEST
+from cxrfair.evaluation.disclosure import FEWEST
 from cxrfair.evaluation.reading.predictions import Predictions
 from cxrfair.evaluation.reading.read import Tables, read_scores
 

@@ -18,9 +18,9 @@ from cxrfair.config.statistics import StatisticsSettings
 from cxrfair.evaluation.audit import cases_of
 from cxrfair.evaluation.audit_settings import AuditSettings
 from cxrfair.evaluation.cases import Cases, Part
+from cxrfair.evaluation.disclosure import mark_exposing
 from cxrfair.evaluation.estimate import Estimate
 from cxrfair.evaluation.evidence import Evidence, fewest_of, intervals_of
-from cxrfair.evaluation.exposure import mark_exposing
 from cxrfair.evaluation.groupings import MAX_INTERSECTION_GROUPS, Grouping, crossed, groupings_of
 from cxrfair.evaluation.mistakes import with_illness_positive
 from cxrfair.evaluation.reading.predictions import Predictions

@@ -25,7 +25,7 @@ from cxrfair.evaluation.correction.threshold import (
     logits_of,
     scale_of,
 )
-from cxrfair.evaluation.exposure import FEWEST
+from cxrfair.evaluation.disclosure import FEWEST
 from cxrfair.evaluation.mistakes import means_health
 from cxrfair.evaluation.reading.predictions import Predictions
 from cxrfair.evaluation.reading.read import Tables, read_predictions

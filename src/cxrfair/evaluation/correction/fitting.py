@@ -19,12 +19,13 @@ from cxrfair.core.attributes import Attribute
 from cxrfair.evaluation.correction.terms import Term, curve_term, group_term, usual_ages
 from cxrfair.evaluation.correction.threshold import (
     TOPS,
-    Curve,
     MovingThreshold,
+    OffsetCurve,
     ScoreScale,
     logits_of,
 )
-from cxrfair.metrics.ranking import ratio, threshold_for_recall, youden_threshold
+from cxrfair.evaluation.thresholds import fit_threshold
+from cxrfair.metrics.ranking import ratio
 from cxrfair.metrics.registry import BOTH, NEGATIVES, POSITIVES
 
 Errors = Literal["false-alarms", "misses", "both"]
@@ -104,10 +105,7 @@ def _level(labels: NDArray, logits: NDArray, goal: Goal) -> float:
     """Halfway down to the next score, so that it is nobody's own and rounding flips no tie."""
     if goal.sensitivity and goal.means_health:
         return -_level(1 - labels, -logits, Goal(sensitivity=goal.sensitivity))
-    if goal.sensitivity is None:
-        lowest_flagged = youden_threshold(labels, logits)
-    else:
-        lowest_flagged = threshold_for_recall(logits[labels == 1], goal.sensitivity)
+    lowest_flagged = fit_threshold(labels, logits, goal.sensitivity)
     below = logits[logits < lowest_flagged]
     return float(lowest_flagged + below.max()) / 2 if len(below) else lowest_flagged - 1
 
@@ -121,7 +119,7 @@ def _threshold(
         # Further digits would be noise, and would let the groups' exact sizes be worked out.
         offsets = [float(f"{offset:.3g}") for offset in term.basis @ own]
         if attribute.continuous:
-            curves[attribute.name] = Curve(at=term.points, offsets=offsets)
+            curves[attribute.name] = OffsetCurve(at=term.points, offsets=offsets)
         else:
             groups[attribute.name] = dict(zip(term.points, offsets, strict=True))
     return MovingThreshold(scale=scale, level=0, groups=groups, curves=curves)

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cxrfair.evaluation.cases import count_distinct
-from cxrfair.evaluation.exposure import FEWEST
+from cxrfair.evaluation.disclosure import FEWEST
 
 YEARS_BETWEEN_BENDS = 20
 # A bend is expected to be this much smaller than the slope, so few patients give a straight line.

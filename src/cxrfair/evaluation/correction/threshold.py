@@ -18,7 +18,7 @@ class Strict(BaseModel, extra="forbid", allow_inf_nan=False, frozen=True):
     """A part of `correction.json`."""
 
 
-class Curve(Strict):
+class OffsetCurve(Strict):
     """Offsets `at` some values of a number. They are joined by lines, and held beyond the ends."""
 
     at: list[float] = Field(min_length=1)
@@ -40,7 +40,7 @@ class MovingThreshold(Strict):
     scale: ScoreScale
     level: float
     groups: dict[str, dict[str, float]] = {}
-    curves: dict[str, Curve] = {}
+    curves: dict[str, OffsetCurve] = {}
 
     def moves_with(self, name: str) -> bool:
         return any(self.curves[name].offsets if name in self.curves else self.groups[name].values())

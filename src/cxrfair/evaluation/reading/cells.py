@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from cxrfair.core import values
-from cxrfair.core.attributes import RACE
+from cxrfair.core.attributes import MAX_GROUPS, RACE
 from cxrfair.core.columns import ANY_FINDING
 from cxrfair.core.errors import UserError
 from cxrfair.core.spellings import NORMAL, NOT_DISEASES, finding_key, other_race_named
 
-MAX_GROUPS = 50
 MAX_CODES, MAX_GRADES = 2, 20
 _BETWEEN_FINDINGS = re.compile(r"""[|;,\n\[\]{}"]|(?<!\w)'|'(?!\w)""")
 

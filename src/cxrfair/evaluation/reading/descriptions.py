@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cxrfair.core import values
-from cxrfair.core.attributes import AGE, RACE, SEX
+from cxrfair.core.attributes import AGE, MAX_GROUPS, RACE, SEX
 from cxrfair.core.columns import SYNONYMS, TEST, TRAIN, VALIDATION
 from cxrfair.core.dates import parse_dates, years_between
 from cxrfair.core.errors import UserError
@@ -19,7 +19,6 @@ from cxrfair.core.tables import name_key, optional_column
 from cxrfair.data.splits import hashed_uniform
 from cxrfair.evaluation.audit_settings import AuditSettings
 from cxrfair.evaluation.reading import cells, headers
-from cxrfair.evaluation.reading.cells import MAX_GROUPS
 from cxrfair.evaluation.reading.headers import BIRTH_DATE, DATE, IMAGE, NAMES, PATIENT
 from cxrfair.evaluation.reading.joins import Joined
 from cxrfair.evaluation.reading.layout import Parser, Parsers

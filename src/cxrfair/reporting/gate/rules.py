@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from cxrfair.evaluation.exposure import FEWEST
+from cxrfair.evaluation.disclosure import FEWEST
 
 SMALL, THE_REST, HIDDEN = f"<{FEWEST}", "the rest", "hidden"
 ROUNDED = (

@@ -19,7 +19,7 @@ from cxrfair.metrics.registry import title_of
 from cxrfair.reporting.gate.screened import Screened
 from cxrfair.reporting.gate.statistics import UNNAMED
 from cxrfair.reporting.numbers import ShownRow
-from cxrfair.reporting.pivot import Lookup
+from cxrfair.reporting.pivot import Lookup, group_title
 
 _NO_GROUPS = (ALL, UNNAMED, UNGROUPED)
 _TITLES_FOR_HEALTH = {
@@ -77,8 +77,7 @@ class Finding(Lookup):
         if AGE.name not in (self.sources[attribute], *attribute.split(CROSSED)):
             return group
         old = self.settings.old_age
-        ages = dict(zip(AGE.groups, [f"under {old:g}", f"{old:g} or over"], strict=True))
-        return CROSSED.join(ages.get(part, part) for part in group.split(CROSSED))
+        return CROSSED.join(group_title(AGE.name, part, old) for part in group.split(CROSSED))
 
     def full_title(self, attribute: str, group: str) -> str:
         """With its attribute, as in `view AP`, unless the group's name says enough."""

@@ -43,7 +43,7 @@ class Misfit:
         )
 
 
-class Family:
+class BackboneFamily:
     """Subclasses write `blueprint`, `build` and `published`. Checkpoints then work too."""
 
     def blueprint(self, settings: NetworkSettings, weights: State | None = None) -> Blueprint:

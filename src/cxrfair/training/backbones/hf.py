@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from cxrfair.config.network import HF_PREFIX, RAD_DINO, NetworkSettings
 from cxrfair.core.errors import UserError
-from cxrfair.training.backbones.base import Family, Misfit, Published, State
+from cxrfair.training.backbones.base import BackboneFamily, Misfit, Published, State
 from cxrfair.training.backbones.state_dicts import read_state_dict
 from cxrfair.training.model_folder import Blueprint, Zoom
 
@@ -33,7 +33,7 @@ _TAKES_ANY_SIZE = {
 }
 
 
-class HuggingFace(Family):
+class HuggingFace(BackboneFamily):
     def blueprint(self, settings: NetworkSettings, weights: State | None = None) -> Blueprint:
         folder, transformers = _folder(settings, _SETTINGS_FILES), _transformers()
         local: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}

@@ -5,11 +5,11 @@ from itertools import pairwise
 from torch import nn
 
 from cxrfair.config.network import NetworkSettings
-from cxrfair.training.backbones.base import Family, State
+from cxrfair.training.backbones.base import BackboneFamily, State
 from cxrfair.training.model_folder import Blueprint
 
 
-class Small(Family):
+class Small(BackboneFamily):
     def blueprint(self, settings: NetworkSettings, weights: State | None = None) -> Blueprint:
         return Blueprint(architecture=settings.architecture, image_size=settings.image_size)
 

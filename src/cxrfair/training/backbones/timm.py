@@ -7,11 +7,11 @@ from torch import nn
 
 from cxrfair.config.network import NetworkSettings
 from cxrfair.core.errors import UserError, unknown
-from cxrfair.training.backbones.base import Family, Published, State
+from cxrfair.training.backbones.base import BackboneFamily, Published, State
 from cxrfair.training.model_folder import Blueprint
 
 
-class Timm(Family):
+class Timm(BackboneFamily):
     def blueprint(self, settings: NetworkSettings, weights: State | None = None) -> Blueprint:
         """A colour checkpoint keeps its three channels, so that it computes what it always did.
 

@@ -28,7 +28,7 @@ class Watcher(logging.Handler):
         self.workflow, self.standing = workflow, standing
         self.receipts = Receipts(plan.config.results)
         jobs = (job for job in workflow.dag.needrun_jobs() if job.output)
-        self.jobs = {job: _timed(job, plan, workflow) for job in jobs}
+        self.jobs = {job: _timed(job, plan) for job in jobs}
         self.standing.total, self._clock = len(self.jobs), time.monotonic()
         self._by_id = {workflow.dag.jobid(job): job for job in self.jobs}
         self._old_logs = {job: _log_stamp(job) for job in self.jobs}
@@ -85,7 +85,7 @@ class Watcher(logging.Handler):
         return Failure(title=_title(job), error="\n".join(lines) or "It left no message.", log=log)
 
 
-def _timed(job: Any, plan: Plan, workflow: Any) -> TimedJob:
+def _timed(job: Any, plan: Plan) -> TimedJob:
     rule, wildcards, share = job.rule.name, dict(job.wildcards.items()), share_of_machine(job)
     run = plan.runs.get(wildcards.get("run", ""))
     method = rule, run and run.keys.method

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cxrfair.evaluation.cases import Cases
-from cxrfair.evaluation.exposure import mark_exposing
+from cxrfair.evaluation.disclosure import mark_exposing
 from cxrfair.evaluation.groupings import Grouping
 from cxrfair.evaluation.over_time import Periods
 from cxrfair.evaluation.table import CROSSED, UNGROUPED, Division, Result
@@ -21,7 +21,7 @@ from cxrfair.evaluation.table import CROSSED, UNGROUPED, Division, Result
 CLOSELY_TIED = 0.5
 
 
-class PeriodExposure:
+class PeriodDisclosure:
     def __init__(self, groupings: Sequence[Grouping], periods: Periods) -> None:
         everyone = groupings[0]
         main = [each for each in groupings if each.division is Division.MAIN]
