@@ -202,6 +202,16 @@ def test_only_the_words_after_by_are_corrected_by(folder, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("lost", ["F", "FM"])
+def test_a_join_that_loses_mostly_one_group_is_warned_of(lost):
+    table = predictions().rename_axis("image_id").reset_index()
+    scores = table.loc[~table["sex"].isin([*lost]) | (table.index % 4 < 2)]
+    settings = CorrectSettings.checked(by=["sex"])
+    labels = table.drop(columns="Edema_score")
+    page = correction_page(run_correction(scores[["image_id", "Edema_score"]], settings, [labels]))
+    assert any(each.startswith("By sex, one group's") for each in page.warnings) == (lost == "F")
+
+
 def test_the_answer_gives_its_units_the_largest_loss_and_who_was_not_judged():
     table = predictions(findings=["Edema", "Mass"]).assign(race="White")
     table.loc[:7, "race"], table.loc[8:47, "sex"] = "Samoan", None

@@ -79,12 +79,20 @@ def unevenly_unread(cases: Cases, groupings: Sequence[Grouping]) -> Iterator[Res
 
 
 def unevenly_unmatched(judged: Predictions, attributes: Sequence[Attribute]) -> Iterator[Result]:
-    """A row for each finding and attribute by which one group lost far more images in the join."""
-    for attribute in attributes:
-        if any(_is_lopsided(judged.images, lost, attribute) for lost in judged.unmatched):
-            for finding in judged.findings:
-                row = Result(finding, attribute.name, ALL, "unmatched", source=attribute.name)
-                yield replace(row, division=Division.MAIN, reason=Reason.UNEVENLY_UNMATCHED)
+    """A row for each finding, and each attribute of `lopsided_join`."""
+    for name in lopsided_join(judged, attributes):
+        for finding in judged.findings:
+            row = Result(finding, name, ALL, "unmatched", source=name)
+            yield replace(row, division=Division.MAIN, reason=Reason.UNEVENLY_UNMATCHED)
+
+
+def lopsided_join(judged: Predictions, attributes: Sequence[Attribute]) -> list[str]:
+    """The attributes by which one group lost far more images in the join."""
+    return [
+        attribute.name
+        for attribute in attributes
+        if any(_is_lopsided(judged.images, lost, attribute) for lost in judged.unmatched)
+    ]
 
 
 def _is_lopsided(kept: pd.DataFrame, lost: pd.DataFrame, attribute: Attribute) -> bool:

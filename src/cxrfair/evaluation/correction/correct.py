@@ -33,6 +33,7 @@ from cxrfair.evaluation.reading.sources import TableLike
 from cxrfair.evaluation.table import Reason
 from cxrfair.evaluation.threads import on_one_thread
 from cxrfair.evaluation.thresholds import Decided, decide
+from cxrfair.evaluation.unjudged import lopsided_join
 
 MAX_GROUPS_IN_ALL = 100
 OWN_THRESHOLD = (Reason.GIVEN, Reason.STORED, Reason.OWN_DECISIONS)
@@ -70,6 +71,8 @@ class Corrected:
     """See `before_and_after`."""
     left_out: dict[str, str]
     """The findings that were not corrected, and why."""
+    lopsided: list[str]
+    """The attributes by which one group lost far more images in the join."""
 
 
 @on_one_thread
@@ -109,7 +112,8 @@ def run_correction(scores: TableLike, settings: CorrectSettings, labels: Tables 
     )
     names = [each.name for each in by]
     table = before_and_after(judged, before, after, names, settings)
-    return Corrected(correction, settings, names, judged, by_folds, table, left_out)
+    lopsided = lopsided_join(judged, judged.attributes(settings.old_age))
+    return Corrected(correction, settings, names, judged, by_folds, table, left_out, lopsided)
 
 
 def _means(given: str, ours: str) -> bool:

@@ -6,7 +6,7 @@ from math import isnan
 from cxrfair.core.attributes import AGE
 from cxrfair.evaluation.correction.before_after import AFTER
 from cxrfair.evaluation.correction.correct import OWN_THRESHOLD, Corrected
-from cxrfair.evaluation.table import ALL, ALL_FINDINGS, OBSTACLES, Division, Verdict, select
+from cxrfair.evaluation.table import ALL, ALL_FINDINGS, OBSTACLES, Division, Reason, Verdict, select
 from cxrfair.reporting.gate.correction import ScreenedCorrection, screen_correction
 from cxrfair.reporting.gate.rules import FEWEST
 from cxrfair.reporting.gate.settings import settings_text
@@ -158,6 +158,11 @@ def _warnings(
         yield (
             "None of the gaps to be equalised was shown to exist before the correction, so it may "
             "only follow chance."
+        )
+    if corrected.lopsided:
+        yield (
+            f"By {first_few(corrected.lopsided, 3)}, {Reason.UNEVENLY_UNMATCHED}. They are left "
+            "out, so the thresholds and the gaps may be wrong for that group."
         )
     if not corrected.judged.has_patient_id.all():
         yield (
