@@ -17,7 +17,7 @@ age_study:
   seeds: [0, 1]
   training:
     network: &small {architecture: small, image_size: 48}
-    epochs: 8
+    epochs: 3  # On these simple images, ERM's validation AUC stops rising after the second.
 
 head_study:
   dataset: site_a
@@ -31,7 +31,7 @@ head_study:
     age_erm: {age_model: {method: erm, gamma: 0, seed: 0}, label: The age study's ERM}
   training:
     network: *small
-    epochs: 8
+    epochs: 3
     learning_rate: 1.0e-3
   active_learning: {start: 2000, per_round: 800, rounds: 3}
 
