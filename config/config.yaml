@@ -33,7 +33,10 @@ head_study:
     network: *small
     epochs: 3
     learning_rate: 1.0e-3
-  active_learning: {start: 2000, per_round: 800, rounds: 3}
+  active_learning: {start: 2000, per_round: 1200, rounds: 2}
+  head_settings:
+    random_forest: &fewer_trees {n_estimators: 25}
+    balanced_forest: *fewer_trees
 
 # Does the model take sex for a sign of the finding, once the two go together in training?
 study:
@@ -43,7 +46,7 @@ study:
   confounding: [1.4]
   folds: 2
   methods: [erm, groupdro, dfr, leace, ours]
-  training: {network: *small, epochs: 4}
+  training: {network: *small, epochs: 3}
 
 compute:
   threads: 1

@@ -144,3 +144,5 @@ def test_one_unusual_character_does_not_turn_utf_8_into_another_encoding(tmp_pat
 
 def test_no_header_or_cell_of_a_written_csv_is_a_formula():
     assert csv_text(pd.DataFrame({"=1+1_score": ["@x"], "n": [-1]})) == "'=1+1_score,n\n'@x,-1\n"
+    mixed = pd.DataFrame({"a": [-1, "=2"], "b": pd.Categorical(["-x", None])})
+    assert csv_text(mixed) == "a,b\n-1,'-x\n'=2,\n"

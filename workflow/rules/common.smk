@@ -14,13 +14,7 @@ from cxrfair.config.root import load_config
 from cxrfair.core.errors import UserError
 from cxrfair.workflow.execution import Execution
 from cxrfair.workflow.plan import Plan
-from cxrfair.workflow.resources import (
-    PACKING_THREADS,
-    Hardware,
-    for_embeddings,
-    needs,
-    train_environment,
-)
+from cxrfair.workflow.resources import Hardware, for_embeddings, needs, train_environment
 from cxrfair.workflow.same_name import keep_replaced_report
 from cxrfair.workflow.set_aside import set_aside_old_results
 from cxrfair.workflow.steps import RUN_STEP, RUN_STEP_ON_GPU, Steps, pinned_at_launch

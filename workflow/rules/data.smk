@@ -37,7 +37,7 @@ rule pack_images:
         f"{OUT}/logs/datasets/{{dataset}}/store{{size}}.log",
     conda:
         ANALYSIS_ENV
-    threads: lambda w: CONFIG.compute.threads if HARDWARE.on_cluster else PACKING_THREADS
+    threads: lambda w: HARDWARE.packing_threads(CONFIG.datasets[w.dataset])
     resources:
         **needs(mem_mb=4000, minutes=240),
     params:

@@ -62,6 +62,12 @@ def write_text(text: str, path: Path) -> None:
 
 def csv_text(frame: pd.DataFrame) -> str:
     """CSV in which text that a spreadsheet would run as a formula starts with an apostrophe."""
-    safe = frame.replace(_FORMULA, r"'\1", regex=True)
+    safe = frame.apply(_without_formulas)
     safe = safe.rename(columns=lambda name: re.sub(_FORMULA, r"'\1", str(name)))
     return safe.to_csv(index=False, lineterminator="\n")
+
+
+def _without_formulas(column: pd.Series) -> pd.Series:
+    if column.dtype in ("str", "category"):  # Many times quicker than cell by cell.
+        return column.astype("str").str.replace(_FORMULA, r"'\1", regex=True)
+    return column.replace(_FORMULA, r"'\1", regex=True)

@@ -38,6 +38,6 @@ def _floor(gaps: Sequence[Evidence], floors: np.ndarray, seed: int) -> float:
     by_chance = np.zeros(_DRAWS)
     for gap, floor, draws in zip(gaps, floors, np.abs(normal.T), strict=True):
         assert gap.test
-        largest_of_pairs = [gap.test.z_at(level) for level in 2 * ndtr(-_GRID)]
+        largest_of_pairs = gap.test.z_at(2 * ndtr(-_GRID))
         by_chance += floor / gap.test.z_at(ALPHA) * np.interp(draws, _GRID, largest_of_pairs)
     return float(np.quantile(by_chance / len(gaps), 1 - ALPHA))

@@ -76,9 +76,9 @@ class GapTest:
         """The level at which the lower bound meets the allowance."""
         return float(-np.expm1(self._tests * np.log1p(-2 * ndtr(-self._z)))) if self._z else 1.0
 
-    def z_at(self, level: float) -> float:
+    def z_at(self, level: float | NDArray) -> Any:
         """The quantile that makes the pairs' intervals simultaneous at `level`, by Šidák's rule."""
-        return float(-ndtri(-np.expm1(np.log1p(-level) / self._tests) / 2))
+        return -ndtri(-np.expm1(np.log1p(-level) / self._tests) / 2)
 
     def low(self, level: float = ALPHA) -> float:
         return float(self._shown(np.maximum(self._lows(self.z_at(level)).max(), 0)))

@@ -20,7 +20,6 @@ from cxrfair.workflow.effort import Effort, effort_of
 from cxrfair.workflow.pace import Pace, time_embedding, time_head, time_training
 from cxrfair.workflow.plan import Plan
 from cxrfair.workflow.progress.wording import rough_time
-from cxrfair.workflow.resources import PACKING_THREADS
 from cxrfair.workflow.supervision import PlannedJob
 
 # What a job costs beside the work that is timed. Elsewhere than on Linux, each imports anew.
@@ -73,7 +72,7 @@ class _Estimate:
         if job.rule == "pack_images":
             dataset, size = job.wildcards["dataset"], int(job.wildcards["size"])
             images = len(self.measures.paths[dataset])
-            cores = min(PACKING_THREADS, available_cpu_count())
+            cores = max(1, job.share * available_cpu_count())
             return "reading", images * self._decode(dataset, size) / cores
         if not (effort := effort_of(self.plan, job.rule, job.wildcards)):
             return "the rest", 0

@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cxrfair.config.data import DatasetSettings
 from cxrfair.config.network import SMALL_NETWORK
+from cxrfair.config.phantom import PhantomSettings
 from cxrfair.config.training import ComputeSettings, TrainingSettings
 from cxrfair.data.store import stored_bytes
 from cxrfair.training.nvidia import CUDA126_INDEX, local_gpu_count
 
 Resource = int | Callable[..., int]
 
-PACKING_THREADS = 32
+_MOST_PACKING_THREADS = 32
 # Measured for DenseNet-121 in float32, which is at the hungry end of the usual backbones.
 _ACTIVATION_MB_PER_PIXEL = 0.0031
 # Few nodes could give more. What does not fit is read from disk in each epoch.
@@ -83,6 +85,12 @@ class Hardware:
             return own + min(stored_bytes(Path(index)) // 10**6, _MOST_MB_FOR_A_STORE)
 
         return {"mem_mb": with_store, "runtime": growing(minutes), "gpu": gpu}
+
+    def packing_threads(self, dataset: DatasetSettings) -> int:
+        """On one machine it takes every core, unless its images are too small to gain by that."""
+        if self.on_cluster or isinstance(dataset, PhantomSettings):
+            return self.compute.threads
+        return _MOST_PACKING_THREADS
 
     def inference_needs(self, minutes: int) -> dict[str, Resource]:
         return needs(8000, minutes) | {"gpu": lambda wildcards: int(self.has_gpu)}
