@@ -18,7 +18,6 @@ import yaml
 from benchmarks.audit import write_files
 
 TRAINING = {"network": {"architecture": "small", "image_size": 48}, "epochs": 2}
-FROZEN = {"network": TRAINING["network"] | {"frozen": True}, "epochs": 2}
 TASKS = [{"dataset": "a", "target": "Pleural Effusion"}]
 RUN = "run --full-output --cores all --configfile config.yaml"
 MODEL = "results/timing/age/a-pleural_effusion/split0/gamma0/methods/erm/seed0/model"
@@ -53,7 +52,7 @@ def write_inputs(folder: Path, patients: int) -> None:
         },
         "study": {
             **{"tasks": TASKS, "attributes": ["sex"], "confounding": [1.4], "folds": 2},
-            **{"methods": ["erm", "groupdro", "dfr", "leace", "ours"], "training": FROZEN},
+            **{"methods": ["erm", "groupdro", "dfr", "leace", "ours"], "training": TRAINING},
         },
         "statistics": {"draws": 200},
         "compute": {"threads": 1},

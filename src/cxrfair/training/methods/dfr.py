@@ -17,6 +17,8 @@ _INVERSE_PENALTIES = (0.01, 0.03, 0.07, 0.1, 0.3, 0.7, 1.0)
 _MIN_PATIENTS = 30
 # Cutting every cell to the smallest could leave a handful of images. Weights make up the rest.
 _LEAST_PER_CELL = 20
+# LIBLINEAR's own default. On real embeddings, scikit-learn's takes up to six times as long.
+_TOLERANCE = 0.01
 
 
 class FeatureReweighting(LastLayer):
@@ -78,7 +80,7 @@ class FeatureReweighting(LastLayer):
             rows = np.concatenate([self.rng.permutation(each)[:size] for each in members])
             weights = size / np.bincount(cells[rows])[cells[rows]]
             fit = LogisticRegression(
-                C=inverse_penalty, l1_ratio=1, solver="liblinear", random_state=0
+                C=inverse_penalty, l1_ratio=1, solver="liblinear", tol=_TOLERANCE, random_state=0
             )
             fit.fit(images.inputs[rows], images.labels[rows, finding], weights)
             layers.append([*fit.coef_[0], *fit.intercept_])
