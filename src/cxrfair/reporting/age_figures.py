@@ -126,7 +126,7 @@ def draw_auc_against_separation(source: Screened, paths: Sequence[Path]) -> None
     note = (
         "Accuracy against dependence on age. A high AUC and a low ΔSep10 are best. "
         f"Above: {pivot.over_seeds(rows, 'standard error').lower()} Below: paired differences, "
-        "with 95% intervals over patients and seeds."
+        f"with 95% intervals over {pivot.covered(rows)}."
     )
     notes = [note, *pivot.footnotes_of(rows, [_SEP, _AUC])]
     below = 0.2 + 0.16 * len(labels)

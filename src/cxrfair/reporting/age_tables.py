@@ -96,7 +96,7 @@ def _by_gamma(
     return Table(
         source,
         caption=f"{caption} {pivot.over_seeds(source.rows, 'standard error')} In brackets, the "
-        "95% interval over patients and seeds. Bold is best and underlined second best.",
+        f"95% interval over {pivot.covered(source.rows)}. Bold is best and underlined second best.",
         spanners=["", "", *("Average" if g is None else f"γ = {g:g}" for g, _, _ in layout)],
         header=["Task", "Method", *(heading for _, heading, _ in layout)],
         cells=cells,
@@ -123,8 +123,8 @@ def _differences(source: Screened) -> Table:
     return Table(
         source,
         caption=f"Each method, and its paired difference from {label}, in percent, with 95% "
-        "intervals over patients and seeds. One run's ΔSep10 includes the noise of its seed; the "
-        "last column averages the signed slopes first, to cancel it.",
+        f"intervals over {pivot.covered(source.rows)}. One run's ΔSep10 includes the noise of its "
+        "seed; the last column averages the signed slopes first, to cancel it.",
         spanners=["", "", "", "", *[f"Minus {label}"] * 2, ""],
         header=["Test set", "Method", *["ΔSep10", "AUC"] * 2, "ΔSep10 of mean slopes"],
         cells=cells,

@@ -91,7 +91,7 @@ def draw_gaps(
     note = (
         f"AUPRC and its gaps, {subject}. "
         f"Means over {several(len(findings_of(source)), 'finding')}, with 95% intervals over "
-        "patients and seeds. Gaps are in AUPRC. Groups that differ in prevalence have one even "
+        f"{pivot.covered(rows)}. Gaps are in AUPRC. Groups that differ in prevalence have one even "
         "under an equally good model; the diamond removes that. Each number is its bar's."
     )
     caption = [note, *filter(None, map(_components, blocks)), *gap_footnotes(rows)]

@@ -70,7 +70,7 @@ def _gaps(source: Screened) -> Table:
         source,
         caption=f"AUPRC and its gaps in percent, averaged over {listed(findings_of(source))}. "
         f"{pivot.over_seeds(rows, 'standard deviation')} In brackets, the 95% interval over "
-        "patients and seeds.",
+        f"{pivot.covered(rows)}.",
         header=["Backbone and test set", "Method", *keys],
         cells=cells,
         text_columns=2,
@@ -140,7 +140,7 @@ def _operating_point(source: Screened, about: OperatingPointNotes) -> Table:
         caption=f"{about.finding} in {who} patients by {about.by}, in percent, at one threshold "
         f"for a validation recall of {about.recall:g}. TPR is 100 − FNR. "
         f"{pivot.over_seeds(rows, 'standard deviation')} In brackets, the 95% interval over "
-        "patients and seeds.",
+        f"{pivot.covered(rows)}.",
         spanners=["", *(spanner for spanner, *_ in layout)],
         header=["Method", *(heading for _, heading, *_ in layout)],
         cells=cells,
