@@ -140,7 +140,8 @@ METHODS = {
     "slope_no_coverage": _slope("Without coverage", coverage="none"),
     OURS: BuiltInMethod(
         _own("ours:Levelled"), OURS_LABEL, SlopeSettings, version=2, starts_from="slope"),
-    "dfr": BuiltInMethod(_own("dfr:FeatureReweighting"), "DFR", DFRSettings, version=2, starts_from=ERM),
+    "dfr": BuiltInMethod(
+        _own("dfr:FeatureReweighting"), "DFR", DFRSettings, version=2, starts_from=ERM),
     "leace": BuiltInMethod(_own("leace:Leace"), "LEACE", LeaceSettings, starts_from=ERM),
     "active": _erm("Active (uncertainty)", "uncertainty"),
     "active_diversity": _erm("Active (diversity)", "diversity"),
