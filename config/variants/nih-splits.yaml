@@ -1,5 +1,6 @@
 # A variant of nih-quick.yaml: three methods at γ = 0, over five divisions of the patients.
-# snakemake --cores all --configfile config/nih-quick.yaml config/variants/nih-splits.yaml
+# snakemake --cores all --configfile config/nih-quick.yaml config/variants/nih-splits.yaml \
+#     --config data_dir=FOLDER_THAT_HOLDS_nih
 name: nih-splits
 age_study:
   split_seeds: [5, 6, 7, 8, 9]

@@ -127,6 +127,7 @@ def test_check_counts_the_cases_of_each_studied_group(truth):
     )
     cases = truth[truth["Edema_label"] == 1].groupby("sex")["patient_id"].nunique()
     assert f"by sex: Female {cases['Female']}, Male {cases['Male']}\n  Warning: that gap" in output
+    assert "Warning: a validation set has only" in output
 
 
 def test_check_refuses_a_checkpoint_that_does_not_fit(truth):

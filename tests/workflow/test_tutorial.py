@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from cxrfair.workflow.supervision import JOBS_FILE_VARIABLE, PLANNED_JOBS
-from tests.tutorial import PAGE, save_examples, write_registry
+from tests.tutorial import PAGE, save_examples
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def folder(tmp_path):
 
 
 def test_a_users_method_head_and_reader_reach_the_tables(folder):
-    write_registry(folder)
+    subprocess.run([sys.executable, "make_registry.py"], cwd=folder, check=True)
 
     def run(*extra):
         """The folders of the runs that it trains or fits."""

@@ -66,6 +66,7 @@ def embed(
         pictures = Samples(new, [], Pictures(store, new["image_id"], compute), rows)
         with claim_device(compute, precision) as device:
             network = load_encoder(backbone)[0].place(device.where)
+            log.info("embedding %s images (%s)", len(new), device, extra={"done": 0})
             for start in range(0, len(new), step):
                 some = pictures.subset(rows[start : start + step])
                 hashes = some.table["content_hash"].to_numpy("S32").view(np.uint8)
@@ -76,8 +77,9 @@ def embed(
                         )
                 take_from(part)
                 done = start + len(some)
-                share = {"done": done / len(new)}
-                log.info("embedded %s of %s images (%s)", done, len(new), device, extra=share)
+                log.info(
+                    "embedded %s of %s images", done, len(new), extra={"done": done / len(new)}
+                )
     write_embeddings(images, np.array([found[each] for each in images["content_hash"]]), embeddings)
 
 

@@ -30,6 +30,8 @@ from cxrfair.workflow.plan import Plan
 from cxrfair.workflow.same_name import replacement_warning
 from cxrfair.workflow.workload import describe_workload
 
+_FEW_CASES = 10
+
 
 def check_run(invocation: Invocation, sample: int) -> Iterator[str]:
     """Lines to print, as they become known. Whatever would stop the run is a UserError."""
@@ -109,6 +111,7 @@ def _check_task(
     yield counts_as_text(pd.DataFrame(counts, [TRAIN, VALIDATION, TEST]).fillna(0).astype(int).T)
     for split in splits:
         _require_both_labels(divided[split.file][0], split)
+    yield from _thin_validation([divided[split.file][0] for split in splits])
     images = pd.concat((divided[split.file][0] for split in splits), ignore_index=True)
     tested = images[images["split"] == TEST]
     for attribute in map(cohort.notes.attribute, splits[0].attributes):
@@ -123,6 +126,16 @@ def _require_both_labels(images: pd.DataFrame, split: Split) -> None:
             raise UserError(
                 f"The {part} set of {split.task.name}, {_title(split)}, has only one value of "
                 f"{finding}, so {losses[part]} for it. {REMEDY}"
+            )
+
+
+def _thin_validation(splits: list[pd.DataFrame]) -> Iterator[str]:
+    sets = [rows for each in splits if len(rows := each[each["split"] == VALIDATION])]
+    for finding in findings_in(splits[0].columns) if sets else []:
+        if (cases := min(rows[label_column(finding)].sum() for rows in sets)) < _FEW_CASES:
+            yield (
+                f"Warning: a validation set has only {cases:.0f} of the images with {finding}, so "
+                "its threshold and epoch are mostly chance. Raise split.validation_fraction."
             )
 
 

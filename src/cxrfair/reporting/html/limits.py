@@ -69,7 +69,7 @@ def unjudged(audit: ScreenedAudit, models: Sequence[AuditedModel]) -> Iterator[s
     if absent:
         yield f"{capitalised(first_few(absent, 4))} {'are' if absent[1:] else 'is'} not recorded."
     if small := _small_groups(findings):
-        yield f"Too few patients to judge in full: {first_few(small, 3)}."
+        yield f"Too few patients for some or all figures: {first_few(small, 3)}."
     if missing := [f"{n} ({rows})" for n, rows in audit.missing.items() if n != "patient_id"]:
         yield f"Images with no recorded {first_few(missing, 3)} are not compared by it."
     if losses := [_losses(file) for file in audit.files if file.left_out]:
